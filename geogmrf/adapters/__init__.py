@@ -1,0 +1,1 @@
+"""Translation between xarray, geopandas or Dask objects and plain arrays."""

@@ -1,0 +1,1 @@
+"""Who neighbours whom: grids, polygons, points and edge lists."""

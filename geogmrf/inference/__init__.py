@@ -1,0 +1,1 @@
+"""Fitting and the posterior, on plain arrays."""

@@ -1,0 +1,1 @@
+"""The primitives that exist once per device."""

@@ -1,0 +1,1 @@
+"""Model parameters and the operators they define on a graph."""
