@@ -1,0 +1,94 @@
+"""Edge lists: checking, merging, weighting, and conversion to matrices."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from geogmrf.graphs.grid import Grid
+
+
+class Edges(NamedTuple):
+    """Each undirected edge once, with ``source < target`` and a positive weight."""
+
+    source: NDArray[np.int64]
+    target: NDArray[np.int64]
+    weight: NDArray[np.float64]
+
+
+def checked_edges(source: ArrayLike, target: ArrayLike, weight: ArrayLike | None, n_nodes: int) -> Edges:
+    """Refuse what cannot be a graph, and merge the rest."""
+    source, target = _node_ids(source, "source", n_nodes), _node_ids(target, "target", n_nodes)
+    weight = np.ones(source.size) if weight is None else np.asarray(weight, dtype=np.float64)
+    if not source.shape == target.shape == weight.shape:
+        raise ValueError(
+            "source, target and weights need one entry per edge, "
+            f"but their shapes are {source.shape}, {target.shape} and {weight.shape}."
+        )
+    if not np.isfinite(weight).all():
+        raise ValueError("Some edge weights are NaN or infinite. Drop those edges or give them a weight.")
+    if (weight < 0).any():
+        raise ValueError(
+            f"{np.count_nonzero(weight < 0)} edge weights are negative. A weight says how alike two nodes "
+            "are: drop those edges, or use GMRF for a general precision matrix."
+        )
+    return merged_edges(source, target, n_nodes, weight)
+
+
+def _node_ids(ids: ArrayLike, name: str, n_nodes: int) -> NDArray[np.int64]:
+    ids = np.asarray(ids)
+    if ids.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but its shape is {ids.shape}.")
+    is_whole = ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and (ids == np.round(ids)).all())
+    if ids.size and not is_whole:
+        raise TypeError(f"{name} must hold whole node numbers. For labels, pass index= with every label.")
+    if ids.size and (ids.min() < 0 or ids.max() >= n_nodes):
+        raise ValueError(
+            f"{name} has node ids out of range: they run from {ids.min()} to {ids.max()}, and a graph of "
+            f"{n_nodes} nodes allows 0 to {n_nodes - 1}. Number the nodes from 0, or raise n_nodes."
+        )
+    return ids.astype(np.int64)
+
+
+def merged_edges(
+    source: NDArray[np.integer],
+    target: NDArray[np.integer],
+    n_nodes: int,
+    weight: NDArray[np.float64] | None = None,
+) -> Edges:
+    """Drop self-loops and zero weights. An edge listed again, either way round, takes the mean weight."""
+    weight = np.ones(source.size) if weight is None else weight
+    keep = (source != target) & (weight > 0)
+    pairs = np.minimum(source, target)[keep], np.maximum(source, target)[keep]
+    # Conversion to CSR sums duplicates in linear time; the imaginary part counts them.
+    total = sparse.coo_array((weight[keep] + 1j, pairs), shape=(n_nodes, n_nodes)).tocsr().tocoo()
+    return Edges(total.row.astype(np.int64), total.col.astype(np.int64), total.data.real / total.data.imag)
+
+
+def symmetric_matrix(edges: Edges, n_nodes: int) -> sparse.csr_array:
+    index_type = sparse.get_index_dtype(maxval=max(n_nodes, 2 * edges.weight.size))
+    pairs = edges.source.astype(index_type), edges.target.astype(index_type)
+    upper = sparse.csr_array((edges.weight, pairs), shape=(n_nodes, n_nodes))
+    return sparse.csr_array(upper + upper.T)
+
+
+def with_isolate_loops(adjacency: sparse.csr_array) -> sparse.csr_array:
+    """Give each node without neighbours a self-loop of weight 1, so that every degree is positive."""
+    is_isolated = adjacency.sum(axis=1) == 0
+    if not is_isolated.any():
+        return adjacency
+    return sparse.csr_array(adjacency + sparse.diags_array(is_isolated.astype(np.float64)))
+
+
+def grid_edges(grid: Grid) -> Edges:
+    """Join each cell of the domain to its four neighbours."""
+    cells = np.arange(grid.n_cells).reshape(grid.shape)
+    sides = [(cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])]
+    if grid.wraps:
+        sides.append((cells[:, 0], cells[:, -1]))
+    source, target = (np.concatenate([side[end].ravel() for side in sides]) for end in (0, 1))
+    if grid.domain is not None:
+        inside = grid.domain.ravel()[source] & grid.domain.ravel()[target]
+        source, target = source[inside], target[inside]
+    return merged_edges(source, target, grid.n_cells)
