@@ -1,0 +1,23 @@
+"""What the suites share: the data folder, a stopwatch and a table printer."""
+
+import os
+import time
+from pathlib import Path
+
+DATA = Path(os.environ.get("GEOGMRF_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+
+
+def timed(function):
+    start = time.perf_counter()
+    result = function()
+    return result, time.perf_counter() - start
+
+
+def print_table(rows):
+    """Print dictionaries as the rows of a Markdown table."""
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+    for row in rows:
+        cells = [row.get(name, "") for name in columns]
+        print("| " + " | ".join(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells) + " |")
+    print(flush=True)

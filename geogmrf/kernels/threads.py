@@ -1,0 +1,71 @@
+"""Run serial kernels side by side, without nesting pools."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+# Below this many operations, handing work to another thread costs more than it saves.
+MIN_WORK_PER_THREAD = 400_000
+
+_is_worker: ContextVar[bool] = ContextVar("is_worker", default=False)
+
+
+def n_threads() -> int:
+    """All usable cores, or NUMBA_NUM_THREADS. One inside work that is already parallel."""
+    return 1 if _is_worker.get() else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep kernels on the calling thread, for callers that bring their own parallelism."""
+    token = _is_worker.set(True)
+    try:
+        yield
+    finally:
+        _is_worker.reset(token)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """BLAS threads spin after each small product, and take the cores from the kernels."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process id, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(n_threads(), "geogmrf", initializer=_is_worker.set, initargs=(True,))
+
+
+def thread_imap(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    """Yield the answers in order. Work not yet begun is dropped when the caller stops."""
+    items = list(items)
+    if n_threads() == 1 or len(items) < 2:
+        return map(function, items)
+    return _pool(os.getpid()).map(function, items)
+
+
+def thread_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    return list(thread_imap(function, items))
+
+
+def map_ranges(function: Callable[[int, int], Answer], length: int, work: int) -> list[Answer]:
+    """Call ``function(start, stop)`` on as many parts of a range as ``work`` operations justify."""
+    parts = max(1, min(n_threads(), length, work // MIN_WORK_PER_THREAD))
+    return thread_map(lambda i: function(length * i // parts, length * (i + 1) // parts), range(parts))
