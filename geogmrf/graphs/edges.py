@@ -73,14 +73,6 @@ def symmetric_matrix(edges: Edges, n_nodes: int) -> sparse.csr_array:
     return sparse.csr_array(upper + upper.T)
 
 
-def with_isolate_loops(adjacency: sparse.csr_array) -> sparse.csr_array:
-    """Give each node without neighbours a self-loop of weight 1, so that every degree is positive."""
-    is_isolated = adjacency.sum(axis=1) == 0
-    if not is_isolated.any():
-        return adjacency
-    return sparse.csr_array(adjacency + sparse.diags_array(is_isolated.astype(np.float64)))
-
-
 def grid_edges(grid: Grid) -> Edges:
     """Join each cell of the domain to its four neighbours."""
     cells = np.arange(grid.n_cells).reshape(grid.shape)
