@@ -1,1 +1,70 @@
-"""Fill gaps in geodata, with uncertainty."""
+"""Fill gaps in geodata, with uncertainty. Start with ``interpolate``."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from geogmrf import accessor as accessor
+
+if TYPE_CHECKING:
+    from geogmrf.api import condition, fit, interpolate
+    from geogmrf.graphs.graph import Graph
+    from geogmrf.maps import explore
+    from geogmrf.model.dgmrf import DGMRF
+    from geogmrf.model.gmrf import GMRF
+    from geogmrf.model.storage import load
+    from geogmrf.plotting.result import plot
+    from geogmrf.plotting.training import plot_history
+    from geogmrf.posterior import Posterior
+    from geogmrf.reopening import posterior_of
+    from geogmrf.scores import score
+    from geogmrf.solvers.cg import ConvergenceError
+    from geogmrf.validation import CrossValidation, cross_validate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DGMRF",
+    "GMRF",
+    "ConvergenceError",
+    "CrossValidation",
+    "Graph",
+    "Posterior",
+    "condition",
+    "cross_validate",
+    "explore",
+    "fit",
+    "interpolate",
+    "load",
+    "plot",
+    "plot_history",
+    "posterior_of",
+    "score",
+]
+
+# A name's module is imported on first use: some are slow to import, and some need optional packages.
+_MODULES = {
+    "api": ("condition", "fit", "interpolate"),
+    "graphs.graph": ("Graph",),
+    "maps": ("explore",),
+    "model.dgmrf": ("DGMRF",),
+    "model.gmrf": ("GMRF",),
+    "model.storage": ("load",),
+    "plotting.result": ("plot",),
+    "plotting.training": ("plot_history",),
+    "posterior": ("Posterior",),
+    "reopening": ("posterior_of",),
+    "scores": ("score",),
+    "solvers.cg": ("ConvergenceError",),
+    "validation": ("CrossValidation", "cross_validate"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"geogmrf.{module}"), name)
+    raise AttributeError(f"module 'geogmrf' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,37 @@
+"""The CF attributes of a result's variables."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import xarray as xr
+
+_LONG_NAMES = {
+    "filled": "{}, gaps filled",
+    "posterior_mean": "posterior mean of {}",
+    "posterior_std": "posterior standard deviation of {}",
+    "predictive_std": "standard deviation of a new measurement of {}",
+    "is_observed": "whether {} was observed",
+    "exceedance": "probability that {} exceeds the threshold",
+    "correlation": "posterior correlation of {} with one place",
+}
+_WITHOUT_UNITS = ("is_observed", "exceedance", "correlation")
+
+
+def quantity_of(array: xr.DataArray) -> dict[str, Any]:
+    """What an array measures. Its other attributes, such as ranges and statistics, go stale on filling."""
+    quantity = {key: array.attrs[key] for key in ("standard_name", "units") if key in array.attrs}
+    long_name = array.attrs.get("long_name")
+    named = long_name if isinstance(long_name, str) else array.name
+    return quantity | {"long_name": "the field" if named is None else str(named)}
+
+
+def variable_attributes(name: Hashable, quantity: Mapping[str, Any]) -> dict[str, Any]:
+    attributes = {"long_name": _LONG_NAMES.get(str(name), "{}").format(quantity["long_name"])}
+    if name in _WITHOUT_UNITS:
+        return attributes if name == "is_observed" else attributes | {"units": "1"}
+    if "units" in quantity:
+        attributes["units"] = quantity["units"]
+    if "standard_name" in quantity:
+        modifier = " standard_error" if str(name).endswith("_std") else ""
+        attributes["standard_name"] = f"{quantity['standard_name']}{modifier}"
+    return attributes

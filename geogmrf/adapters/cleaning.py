@@ -1,0 +1,133 @@
+"""Turn values as files store them into floats with NaN gaps, and refuse what cannot be data."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
+PACKING_ATTRIBUTES = ("scale_factor", "add_offset", "_Unsigned")
+
+_NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e10)
+_INTEGER_LIMITS = (255, 32767, 65535, 2**31 - 1, 2**32 - 1, -128, -32766, -32767, -32768, -(2**31))
+_HUGE = (1e15, 1e20, 1e30, 1e32, 1e34, 1e35, 1e36, 9.96921e36, 1e37, 1e38, 1.70141e38, 3.4e38, 1.797e308)
+_SENTINELS = np.array([*_NINES[3:], *_INTEGER_LIMITS, *_HUGE, *(-value for value in _NINES + _HUGE)])
+_SENTINEL_TOLERANCES = np.abs(_SENTINELS) * np.where(np.abs(_SENTINELS) > 1e14, 1e-3, 2e-7)
+
+
+def clean(array: xr.DataArray, label: str = "The data") -> xr.DataArray:
+    """Mask declared nodata and apply any packing that opening left in place. Lazy on Dask arrays.
+
+    The result is float32 if that holds the values exactly, and otherwise float64.
+    """
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{label} must hold real numbers, but the dtype is {array.dtype}. Convert it with astype(float)."
+        )
+    stored = array.variable
+    if str(array.attrs.get("_Unsigned", "")).lower() == "true" and array.dtype.kind == "i":
+        stored = stored.astype(f"u{array.dtype.itemsize}")
+    scale, offset = (1.0, 0.0) if packing(array.encoding) != (1, 0) else packing(array.attrs)
+    is_packed = (scale, offset) != (1, 0)
+    single = np.can_cast(array.dtype, np.float32) and not is_packed
+    values = stored.astype(np.float32 if single else np.float64, copy=False)
+    for nodata in _declared_nodata(array):
+        values = values.where(array.variable != nodata)
+        if stored.dtype != array.dtype:
+            values = values.where(stored != nodata)
+    if is_packed:
+        values = values * scale + offset
+    cleaned = array.copy(deep=False, data=values.data)
+    dropped = NODATA_ATTRIBUTES + PACKING_ATTRIBUTES
+    cleaned.attrs = {key: value for key, value in array.attrs.items() if key not in dropped}
+    cleaned.encoding = {key: value for key, value in array.encoding.items() if key == "grid_mapping"}
+    return cleaned
+
+
+def packing(attributes: dict[Any, Any]) -> tuple[float, float]:
+    """The (scale, offset) that attributes or an encoding declare."""
+    return tuple(  # type: ignore[return-value]
+        float(np.ravel(attributes.get(key, neutral))[0])
+        for key, neutral in (("scale_factor", 1), ("add_offset", 0))
+    )
+
+
+def _declared_nodata(array: xr.DataArray) -> set[float]:
+    declared = [array.attrs.get(key) for key in NODATA_ATTRIBUTES]
+    # An encoded value describes the file's numbers, which unpacked ones may equal by chance.
+    if packing(array.encoding) == (1, 0):
+        declared += [array.encoding.get(key) for key in NODATA_ATTRIBUTES]
+    numbers = (np.ravel(np.asarray(value, dtype=np.float64)) for value in declared if value is not None)
+    # Python floats compare at the array's own precision, so a float64 attribute matches float32 cells.
+    largest = float(np.finfo(array.dtype).max) * (1 + 1e-8) if array.dtype.kind == "f" else np.inf
+    return {float(number) for group in numbers for number in group if abs(number) <= largest}
+
+
+def refuse_sentinels(values: NDArray[np.floating], label: str, packed: tuple[float, float] = (1, 0)) -> None:
+    """Refuse infinities, and a customary nodata value that lies far from all the others.
+
+    ``packed`` is the (scale, offset) that has been applied, which disguises a sentinel.
+    """
+    known = values[~np.isnan(values)]
+    if known.size == 0:
+        return
+    extremes = float(known.min()), float(known.max())
+    if np.isinf(extremes).any():
+        raise ValueError(
+            f"{label} has {int(np.isinf(known).sum())} infinite values. "
+            "Make them gaps with data.where(np.isfinite(data))."
+        )
+    suspects = {value: name for value in extremes if (name := _as_sentinel(value, packed)) is not None}
+    if not suspects:
+        return
+    others = known[~np.isin(known, list(suspects))]
+    for value, name in suspects.items():
+        if _stands_apart(value, name, int((known == value).sum()), others):
+            stored = "" if np.isclose(value, name, 1e-3) else f" (stored as {name:.10g})"
+            raise ValueError(
+                f"{label} holds {value:.10g}{stored}, which looks like an undeclared nodata value. "
+                f"Make it a gap with data.where(data != {value!r}), or declare it as _FillValue."
+            )
+
+
+def _as_sentinel(value: float, packed: tuple[float, float]) -> float | None:
+    with np.errstate(over="ignore"):
+        for candidate in (value, (value - packed[1]) / packed[0]):
+            matches = np.abs(_SENTINELS - candidate) <= _SENTINEL_TOLERANCES
+            if matches.any():
+                return float(_SENTINELS[np.abs(_SENTINELS - candidate).argmin()])
+    return None
+
+
+def _stands_apart(value: float, sentinel: float, count: int, others: NDArray[np.floating]) -> bool:
+    unmistakable = sentinel <= -999 or sentinel >= 9999
+    if others.size == 0:
+        return unmistakable
+    # Percentiles, so that a second kind of sentinel does not pass the first off as ordinary.
+    low, high = (float(bound) for bound in np.percentile(others, [0.1, 99.9], method="nearest"))
+    nearest = float(others.min() if value < low else others.max())
+    if _as_sentinel(nearest, (1, 0)) is not None and abs(nearest) >= 999:
+        return unmistakable and _stands_apart(value, sentinel, count, others[others != nearest])
+    if unmistakable and sentinel < 0 and count > 1:
+        return abs(value - nearest) > 0.1 * (high - low)
+    # A small sentinel, such as 255, could well be data: it takes more than a few values to tell.
+    return (unmistakable or others.size >= 20) and abs(value - nearest) > high - low
+
+
+def checked_noise(noise_std: Any) -> NDArray[np.float64]:
+    """Known noise as floats. NaN stands for the model's."""
+    noise = np.asarray(noise_std)
+    if noise.dtype.kind not in "iuf":
+        raise TypeError(f"noise_std must be a number or an array of numbers, not {noise_std!r:.60}.")
+    if (noise < 0).any() or np.isinf(noise).any() or (noise.ndim == 0 and np.isnan(noise)):
+        raise ValueError("noise_std must be finite and not negative. Leave it out to have it fitted.")
+    return noise.astype(np.float64)
+
+
+def refuse_empty(values: NDArray[np.floating], label: str) -> None:
+    if np.isnan(values).all():
+        raise ValueError(
+            f"{label} has no observation: every value is NaN, nodata or outside the domain. "
+            "Check the selection and the mask."
+        )

@@ -1,0 +1,133 @@
+"""Choose the Source for whatever the user passed."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from geogmrf.adapters.base import Source
+from geogmrf.adapters.nodes import NodeSource, as_data_array
+from geogmrf.adapters.raster import RasterSource
+from geogmrf.graphs.graph import Graph
+from geogmrf.graphs.raster_axes import has_map_axes
+from geogmrf.graphs.raster_crs import select_raster
+
+
+def open_source(
+    data: Any,
+    column: Hashable | None = None,
+    *,
+    graph: Graph | None = None,
+    grid: Any = None,
+    covariates: Any = None,
+    domain: Any = None,
+    noise_std: Any = None,
+) -> Source:
+    """Check and lay out the data, without fitting or solving."""
+    if graph is not None and not isinstance(graph, Graph):
+        raise TypeError(f"graph= takes a geogmrf.Graph, not {type(graph).__name__}. See Graph.from_edges.")
+    companions = {"covariates": covariates, "domain": domain, "noise_std": noise_std}
+    if isinstance(data, pd.DataFrame):
+        return _table_source(data, column, graph, grid, companions)
+    _refuse("grid", grid, "a table of points")
+    if isinstance(data, xr.Dataset):
+        data, companions = from_dataset(data, column, companions)
+    elif column is not None:
+        raise TypeError(f"A name such as {column!r} selects from a Dataset or a table. Leave it out.")
+    if not isinstance(data, xr.DataArray | np.ndarray | pd.Series | list | tuple):
+        raise TypeError(
+            f"Cannot fill a {type(data).__name__}. Pass an xarray DataArray or Dataset, a GeoDataFrame "
+            "and a column, or one-dimensional values and graph=."
+        )
+    if np.ndim(data) == 1 and graph is not None:
+        _refuse("domain", companions.pop("domain"), "rasters")
+        return NodeSource(data, graph, **companions)
+    if not isinstance(data, xr.DataArray):
+        if np.ndim(data) != 2:
+            raise ValueError(
+                f"An array of shape {np.shape(data)} is no raster. Pass graph= for values on nodes, "
+                "or name the dimensions with xarray.DataArray."
+            )
+        data = as_data_array(data, ("y", "x"))
+    return RasterSource(data, graph=graph, **companions)
+
+
+def _table_source(
+    frame: pd.DataFrame, column: Hashable | None, graph: Graph | None, grid: Any, companions: dict[str, Any]
+) -> Source:
+    if column is None:
+        raise TypeError(
+            f"Name the column to fill, as in interpolate(frame, 'rate'). There are {list(frame)}."
+        )
+    if grid is not None:
+        from geogmrf.adapters.gridding import GriddedSource
+
+        _refuse("graph", graph, "results without grid=")
+        return GriddedSource(frame, column, grid=grid, **companions)
+    from geogmrf.adapters.frame import FrameSource
+
+    _refuse("domain", companions.pop("domain"), "rasters, and points with grid=")
+    return FrameSource(frame, column, graph=graph, **companions)
+
+
+def _refuse(keyword: str, value: Any, applies_to: str) -> None:
+    if value is not None:
+        raise ValueError(f"{keyword}= applies only to {applies_to}. Leave it out.")
+
+
+def raster_names(dataset: xr.Dataset, companions: dict[str, Any]) -> list[Hashable]:
+    """The numeric variables with horizontal dimensions, but for those that serve as companions."""
+    roles = [part for value in companions.values() for part in _parts(value)]
+    taken = {role if isinstance(role, str) else role.name for role in roles if _is_in(role, dataset)}
+    numeric = {
+        name: array
+        for name, array in dataset.data_vars.items()
+        if array.ndim >= 2 and array.dtype.kind in "iuf" and name not in taken and not _is_position(array)
+    }
+    names = [name for name, array in numeric.items() if has_map_axes(array)] or list(numeric)
+    if not names:
+        raise ValueError(f"None of the variables {list(dataset.data_vars)} is a raster to fill. Name one.")
+    return names
+
+
+def _parts(companion: Any) -> list[Any]:
+    if isinstance(companion, xr.Dataset | dict):
+        return list(companion.values())
+    return list(companion) if isinstance(companion, list | tuple) else [companion]
+
+
+def _is_in(role: Any, dataset: xr.Dataset) -> bool:
+    return isinstance(role, str) or (
+        isinstance(role, xr.DataArray)
+        and role.name in dataset
+        and role.dims == dataset[role.name].dims
+        and role.dtype == dataset[role.name].dtype
+    )
+
+
+def _is_position(array: xr.DataArray) -> bool:
+    return str(array.name).lower() in ("lat", "lon", "latitude", "longitude") or str(array.name).endswith(
+        ("_bnds", "_bounds")
+    )
+
+
+def from_dataset(
+    dataset: xr.Dataset, name: Hashable | None, companions: dict[str, Any]
+) -> tuple[xr.DataArray, dict[str, Any]]:
+    """One variable with its CRS, and the companions with names replaced by the variables they name."""
+    if name is None:
+        name, *others = raster_names(dataset, companions)
+        if others:
+            raise ValueError(f"The Dataset has several rasters. Name one of {[name, *others]}.")
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, list | tuple) and any(isinstance(part, str) for part in value):
+            return [resolved(part) for part in value]
+        is_name = isinstance(value, str) and (value != "holes" or value in dataset)
+        return select_raster(dataset, value) if is_name else value
+
+    positions = [other for other, array in dataset.data_vars.items() if other != name and _is_position(array)]
+    raster = select_raster(dataset.set_coords(positions), name)
+    return raster, {key: resolved(value) for key, value in companions.items()}

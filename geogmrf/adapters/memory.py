@@ -1,0 +1,35 @@
+"""Refuse a raster that cannot be filled in memory, before any work is done."""
+
+from pathlib import Path
+
+# Peak use while one slice is solved.
+BYTES_PER_CELL = 300
+BYTES_PER_GAP = 1500
+# The values and results of every slice stay in memory.
+BYTES_PER_STORED_VALUE = 80
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def needed_bytes(n_cells: int, n_gaps: int, n_slices: int = 1) -> int:
+    """The memory to fill slices of ``n_cells``, the worst of which has ``n_gaps``."""
+    return n_cells * (BYTES_PER_CELL + BYTES_PER_STORED_VALUE * n_slices) + n_gaps * BYTES_PER_GAP
+
+
+def available_bytes() -> int:
+    import psutil
+
+    free = psutil.virtual_memory().available
+    # In a container, as on a JupyterHub, psutil reports the host.
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    return free if limit == "max" else min(free, int(limit))
+
+
+def refuse_too_large(n_cells: int, n_gaps: int, n_slices: int) -> None:
+    needed, available = needed_bytes(n_cells, n_gaps, n_slices), available_bytes()
+    if needed > available:
+        raise ValueError(
+            f"Filling {n_cells * n_slices:,} cells needs about {needed / 1e9:.1f} GB of memory, and "
+            f"{available / 1e9:.1f} GB is available. Chunk the raster, as with raster.chunk(1024), "
+            "or select a part of it."
+        )

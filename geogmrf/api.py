@@ -1,0 +1,148 @@
+"""The functions that users call."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+from geogmrf.adapters.base import Result
+from geogmrf.adapters.dispatch import raster_names
+from geogmrf.graphs.graph import Graph
+from geogmrf.inference.field_posterior import FieldPosterior
+from geogmrf.inference.slice_posterior import EmptySlice, SlicePosterior
+from geogmrf.model.dgmrf import DGMRF
+from geogmrf.posterior import STD_ERROR, Posterior, check_std_error
+from geogmrf.problem import Options, is_empty, transformed
+from geogmrf.progress import track
+
+
+def interpolate(
+    data: Any,
+    column: Hashable | None = None,
+    *,
+    graph: Graph | None = None,
+    grid: Any = None,
+    model: DGMRF | None = None,
+    covariates: Any = None,
+    domain: Any = None,
+    noise_std: Any = None,
+    transform: str | None = None,
+    std: bool = True,
+    std_error: float = STD_ERROR,
+    layers: int | None = None,
+    levels: int | None = None,
+    trend: str | None = None,
+    method: str = "likelihood",
+    per_slice: bool = False,
+    seed: int = 0,
+    device: str = "cpu",
+) -> Result:
+    """Fill the gaps in geodata, and say how uncertain each value is.
+
+    Parameters
+    ----------
+    data
+        A DataArray or Dataset of rasters, a GeoDataFrame of polygons or points, or one value for each
+        node of ``graph``. Gaps are NaN or declared nodata.
+    column
+        The column of a table, or one variable of a Dataset.
+    graph
+        Which values are neighbours. Rasters and tables get one by themselves.
+    grid
+        For points: a template raster, or a cell size, to predict on.
+    model
+        From ``fit`` or ``load``. Without it a model is fitted to the data.
+    covariates
+        Predictors that are known everywhere: arrays, or names in the table or Dataset.
+    domain
+        The cells that belong to the field: a mask, geometries, or "holes" for only enclosed gaps.
+        The others stay NaN and are barriers.
+    noise_std
+        Known measurement noise in the data's units: one number, or one for each observation.
+    transform
+        "log", "sqrt" or "logit". Results are on the original scale.
+    std
+        False leaves out the stds, which take most of the time.
+    std_error
+        The median Monte Carlo error of the std, as a share of it. Half the error costs four times the draws.
+    layers, levels, trend, method
+        Settings of the fit: layers per level, coarse levels, "constant" or "linear", "likelihood" or "elbo".
+    per_slice
+        Fit each time, depth or band its own model, in place of one for all.
+    seed
+        The same seed gives the same result.
+    device
+        "cpu" or "cuda".
+
+    Returns
+    -------
+    A Dataset or GeoDataFrame labelled as the data were, with ``filled``, ``posterior_mean``,
+    ``posterior_std``, ``predictive_std`` and ``is_observed``. For a whole Dataset each of these names
+    follows the variable's, as in ``sst_filled``.
+    """
+    check_std_error(std_error)
+    options = Options(
+        graph=graph,
+        grid=grid,
+        model=model,
+        covariates=covariates,
+        domain=domain,
+        noise_std=noise_std,
+        transform=transform,
+        layers=layers,
+        levels=levels,
+        trend=trend,
+        method=method,
+        per_slice=per_slice,
+        seed=seed,
+        device=device,
+    )
+
+    def fill(name: Hashable | None) -> Result:
+        return _posterior(data, name, options, std_error).result(std)
+
+    if isinstance(data, xr.Dataset) and column is None:
+        names = raster_names(data, options.companions)
+        return _merged({name: fill(name) for name in track(names, "Filling variables")})
+    return fill(column)
+
+
+def _merged(results: dict[Hashable, xr.Dataset]) -> xr.Dataset:
+    """Join results under prefixed names. How each was made moves to its ``filled`` variable."""
+    merged = xr.Dataset()
+    for name, result in results.items():
+        result["filled"].attrs |= result.attrs
+        merged.update(result.rename_vars({part: f"{name}_{part}" for part in result.data_vars}))
+        merged.attrs = {key: result.attrs[key] for key in ("Conventions", "source")}
+    return merged
+
+
+def fit(data: Any, column: Hashable | None = None, **keywords: Any) -> DGMRF:
+    """Fit a model, to save or to use on other data. The arguments are those of ``interpolate``."""
+    return condition(data, column, **keywords).model
+
+
+def condition(
+    data: Any, column: Hashable | None = None, *, std_error: float = STD_ERROR, **keywords: Any
+) -> Posterior:
+    """The posterior, for simulations, quantiles, regional means and added measurements.
+
+    The arguments are those of ``interpolate``, but for ``std``.
+    """
+    check_std_error(std_error)
+    return _posterior(data, column, Options(**keywords), std_error)
+
+
+def _posterior(data: Any, column: Hashable | None, options: Options, std_error: float) -> Posterior:
+    source = options.source(data, column)
+    slices = [transformed(one, options.scale) for one in source.slices]
+    models = options.models(source.graph, slices)
+    solver = partial(FieldPosterior, seed=options.seed, device=options.device)
+    posteriors = [
+        EmptySlice(one.values.size, len(source.covariate_names))
+        if is_empty(one)
+        else SlicePosterior(partial(solver, model, source.graph, one))
+        for model, one in zip(models, slices, strict=True)
+    ]
+    return Posterior(source, models, posteriors, options.seed, std_error)

@@ -1,0 +1,118 @@
+"""From the keywords of the public functions to data on the model's scale, and fitted models."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from geogmrf.adapters.base import Source
+from geogmrf.adapters.dispatch import open_source
+from geogmrf.graphs.graph import Graph
+from geogmrf.inference.fitting import fit_model
+from geogmrf.inference.observations import Observations
+from geogmrf.model.dgmrf import DGMRF
+from geogmrf.progress import track
+from geogmrf.transforms import Transform, get_transform
+
+_FITTING_KEYWORDS = ("layers", "levels", "trend")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Options:
+    """The keywords that ``fit``, ``condition`` and ``cross_validate`` share. ``interpolate`` describes them."""
+
+    graph: Graph | None = None
+    grid: Any = None
+    covariates: Any = None
+    domain: Any = None
+    noise_std: Any = None
+    transform: str | None = None
+    model: DGMRF | None = None
+    layers: int | None = None
+    levels: int | None = None
+    trend: str | None = None
+    method: str = "likelihood"
+    per_slice: bool = False
+    seed: int = 0
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        get_transform(self.transform)
+        check_count("seed", self.seed, 0)
+        for name in ("layers", "levels"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), 1)
+        if self.model is None:
+            return
+        if not isinstance(self.model, DGMRF):
+            raise TypeError(
+                f"model= takes a model from geogmrf.fit or geogmrf.load, not {type(self.model).__name__}."
+            )
+        if self.per_slice or any(getattr(self, name) is not None for name in _FITTING_KEYWORDS):
+            raise ValueError("layers, levels, trend and per_slice steer a fit. Leave them out with model=.")
+        if self.transform not in (None, self.model.transform):
+            raise ValueError(
+                f"The model was fitted with transform={self.model.transform!r}, not {self.transform!r}. "
+                "Leave transform= out, or fit again."
+            )
+
+    @property
+    def companions(self) -> dict[str, Any]:
+        return {"covariates": self.covariates, "domain": self.domain, "noise_std": self.noise_std}
+
+    @property
+    def scale(self) -> Transform:
+        return get_transform(self.transform if self.model is None else self.model.transform)
+
+    def source(self, data: Any, column: Hashable | None) -> Source:
+        return open_source(data, column, graph=self.graph, grid=self.grid, **self.companions)
+
+    def models(self, graph: Graph, slices: Sequence[Observations]) -> list[DGMRF]:
+        """The model of each slice, given or fitted. The slices are on the model's scale."""
+        if self.model is not None:
+            _check_suits(self.model, graph)
+            return [self.model] * len(slices)
+        observed = [one for one in slices if not is_empty(one)]
+        if not self.per_slice:
+            return [self._fit(graph, observed)] * len(slices)
+        fitted = {one: self._fit(graph, [one]) for one in track(observed, "Fitting slices")}
+        return [fitted.get(one, fitted[observed[0]]) for one in slices]
+
+    def _fit(self, graph: Graph, slices: Sequence[Observations]) -> DGMRF:
+        settings = {name: getattr(self, name) for name in (*_FITTING_KEYWORDS, "method", "seed", "device")}
+        return replace(fit_model(graph, slices, **settings), transform=self.transform)
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+
+
+def is_empty(observations: Observations) -> bool:
+    return bool(np.isnan(observations.values).all())
+
+
+def transformed(observations: Observations, transform: Transform) -> Observations:
+    values, noise = transform.forward(observations.values), observations.noise_std
+    if noise is not None:
+        noise = transform.forward_noise(observations.values, noise)
+    return replace(observations, values=values, noise_std=noise)
+
+
+def _check_suits(model: DGMRF, graph: Graph) -> None:
+    if model.cell_size is None:
+        return
+    if graph.grid is None:
+        raise ValueError("The model was fitted on a raster, and these data are on another graph. Fit again.")
+    if model.units != graph.grid.units or not np.allclose(model.cell_size, graph.grid.cell_size, 0.05, 0):
+        fitted, given = ("{:.4g} x {:.4g}".format(*size) for size in (model.cell_size, graph.grid.cell_size))
+        warnings.warn(
+            f"The model was fitted on cells of {fitted} {model.units}, and this raster's are {given} "
+            f"{graph.grid.units}. Its ranges count in cells, so fit again if the cells really differ.",
+            stacklevel=5,
+        )
