@@ -1,8 +1,9 @@
 """Edge lists: checking, merging, weighting, and conversion to matrices."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
@@ -17,9 +18,20 @@ class Edges(NamedTuple):
     weight: NDArray[np.float64]
 
 
-def checked_edges(source: ArrayLike, target: ArrayLike, weight: ArrayLike | None, n_nodes: int) -> Edges:
-    """Refuse what cannot be a graph, and merge the rest."""
-    source, target = _node_ids(source, "source", n_nodes), _node_ids(target, "target", n_nodes)
+def checked_edges(
+    source: ArrayLike, target: ArrayLike, weight: ArrayLike | None, n_nodes: int | None
+) -> tuple[Edges, int]:
+    """Refuse what cannot be a graph, and merge the rest. Also returns the number of nodes."""
+    source, target = _node_ids(source, "source"), _node_ids(target, "target")
+    ids = np.append(source, target)
+    n_nodes = int(ids.max(initial=-1)) + 1 if n_nodes is None else n_nodes
+    if not isinstance(n_nodes, int | np.integer) or n_nodes < 1:
+        raise ValueError(f"A graph needs at least one node. Set n_nodes to a whole number, not {n_nodes!r}.")
+    if ids.size and (ids.min() < 0 or ids.max() >= n_nodes):
+        raise ValueError(
+            f"Some node ids are out of range: they run from {ids.min()} to {ids.max()}, and a graph of "
+            f"{n_nodes} nodes allows 0 to {n_nodes - 1}. Number the nodes from 0, or raise n_nodes."
+        )
     weight = np.ones(source.size) if weight is None else np.asarray(weight, dtype=np.float64)
     if not source.shape == target.shape == weight.shape:
         raise ValueError(
@@ -33,22 +45,32 @@ def checked_edges(source: ArrayLike, target: ArrayLike, weight: ArrayLike | None
             f"{np.count_nonzero(weight < 0)} edge weights are negative. A weight says how alike two nodes "
             "are: drop those edges, or use GMRF for a general precision matrix."
         )
-    return merged_edges(source, target, n_nodes, weight)
+    return merged_edges(source, target, n_nodes, weight), n_nodes
 
 
-def _node_ids(ids: ArrayLike, name: str, n_nodes: int) -> NDArray[np.int64]:
+def _node_ids(ids: ArrayLike, name: str) -> NDArray[np.int64]:
     ids = np.asarray(ids)
     if ids.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, but its shape is {ids.shape}.")
-    is_whole = ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and (ids == np.round(ids)).all())
+    is_whole = ids.dtype.kind in "iu" or (
+        ids.dtype.kind == "f" and np.isfinite(ids).all() and not (ids % 1).any()
+    )
     if ids.size and not is_whole:
         raise TypeError(f"{name} must hold whole node numbers. For labels, pass index= with every label.")
-    if ids.size and (ids.min() < 0 or ids.max() >= n_nodes):
-        raise ValueError(
-            f"{name} has node ids out of range: they run from {ids.min()} to {ids.max()}, and a graph of "
-            f"{n_nodes} nodes allows 0 to {n_nodes - 1}. Number the nodes from 0, or raise n_nodes."
-        )
     return ids.astype(np.int64)
+
+
+def labelled_nodes(labels: Any, index: pd.Index) -> NDArray[np.int64]:
+    """The position of each label in ``index``."""
+    if not index.is_unique:
+        raise ValueError("index repeats a label, so the labels do not name nodes. Make them unique.")
+    labels = pd.Index(labels)
+    nodes = index.get_indexer(labels)
+    if (nodes < 0).any():
+        raise ValueError(
+            f"The label {labels[nodes < 0][0]!r} is not in the graph's index. Add it, or drop it."
+        )
+    return nodes
 
 
 def merged_edges(
