@@ -27,3 +27,8 @@ class Grid:
     @property
     def n_cells(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    @property
+    def slope_axes(self) -> tuple[int, ...]:
+        """The axes along which a linear trend has a meaning."""
+        return tuple(axis for axis in ((0,) if self.wraps else (0, 1)) if self.shape[axis] > 1)

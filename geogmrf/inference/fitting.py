@@ -1,0 +1,90 @@
+"""Standardise the observations, and fit the model that suits their graph."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+
+from geogmrf.graphs.graph import Graph
+from geogmrf.inference.observations import Observations
+from geogmrf.kernels.threads import serial_blas
+from geogmrf.model.dgmrf import DGMRF
+
+MAX_LAYERS, MAX_LEVELS = 8, 10
+MIN_OBSERVATIONS = 3
+# A long stack is fitted on an even spread of slices that hold about this many rows in all.
+MAX_ROWS, MIN_SLICES = 4_000_000, 4
+# Constant data leave no variation to learn. The field is given this share of their size.
+CONSTANT_SPREAD = 1e-9
+
+
+def fit_model(
+    graph: Graph,
+    slices: Sequence[Observations],
+    *,
+    layers: int | None = None,
+    levels: int | None = None,
+    trend: str | None = None,
+    method: str = "likelihood",
+    seed: int = 0,
+    device: str = "cpu",
+) -> DGMRF:
+    """One model for all ``slices``, each of which holds an observation."""
+    is_directional = graph.grid is not None and method == "likelihood"
+    _check_settings(layers, levels, trend, method, is_directional)
+    n_slices = min(len(slices), max(MIN_SLICES, MAX_ROWS // slices[0].values.size))
+    slices = [slices[i] for i in np.linspace(0, len(slices) - 1, n_slices).round().astype(int)]
+    seen = [each.values[~np.isnan(each.values)] for each in slices]
+    count = sum(values.size for values in seen)
+    if count < MIN_OBSERVATIONS:
+        raise ValueError(
+            f"A model cannot be fitted to {count} observation{'s' * (count != 1)}: it takes at least "
+            f"{MIN_OBSERVATIONS}. Pass model= from similar data."
+        )
+    offset = float(sum(values.sum() for values in seen) / count)
+    spread = float(np.sqrt(sum(((values - offset) ** 2).sum() for values in seen) / count))
+    if all(np.ptp(values) == 0 and values[0] == seen[0][0] for values in seen):
+        offset = float(seen[0][0])
+        spread = CONSTANT_SPREAD * (abs(offset) or 1)
+    slices = [
+        replace(
+            each,
+            values=(each.values - offset) / spread,
+            noise_std=None if each.noise_std is None else each.noise_std / spread,
+        )
+        for each in slices
+    ]
+    with serial_blas():
+        if graph.grid is not None and is_directional:
+            from geogmrf.inference.raster_fit import fit_raster
+
+            model = fit_raster(
+                graph.grid, slices, layers=layers, levels=levels, trend=trend or "linear", device=device
+            )
+        elif method == "elbo":
+            from geogmrf.inference.elbo import fit_elbo
+
+            model = fit_elbo(graph, slices, layers=layers, seed=seed, device=device)
+        else:
+            from geogmrf.inference.graph_fit import fit_graph
+
+            model = fit_graph(graph, slices, layers=layers, seed=seed, device=device)
+    return replace(model, scale=spread, offset=offset, noise_std=model.noise_std * spread)
+
+
+def _check_settings(
+    layers: int | None, levels: int | None, trend: str | None, method: str, is_directional: bool
+) -> None:
+    if method not in ("likelihood", "elbo"):
+        raise ValueError(f"method must be 'likelihood' or 'elbo', not {method!r}.")
+    for name, value, most in (("layers", layers, MAX_LAYERS), ("levels", levels, MAX_LEVELS)):
+        if value is not None and not (isinstance(value, Integral) and 1 <= value <= most):
+            raise ValueError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+    if trend not in (None, "constant", "linear"):
+        raise ValueError(f"trend must be 'constant' or 'linear', not {trend!r}.")
+    if not is_directional and (levels not in (None, 1) or trend == "linear"):
+        raise ValueError(
+            "Several levels and a linear trend need a raster and method='likelihood'. "
+            "Leave them out, and pass coordinates as covariates for a trend."
+        )

@@ -1,0 +1,152 @@
+"""Lay a multi-level model out on a raster."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from geogmrf.graphs.grid import Grid
+from geogmrf.graphs.lattice import Lattice
+from geogmrf.kernels.sparse import compact, product
+from geogmrf.model.dgmrf import DGMRF, Level
+from geogmrf.model.prior import Prior
+from geogmrf.model.raster_layer import RasterLayer, lattice_operator, row_factors
+
+Floats = NDArray[np.float64]
+Roughness = Callable[[int, Floats, Floats], Floats]
+"""From a level's number and (row, column) places, the factor on the std of its innovations there."""
+
+# A free edge doubles the variance, so it is moved this many ranges of the finest level away.
+MARGIN_RANGES, MARGIN_LIMITS = 1.0, (4, 32)
+# The prior std of the mean, and of the change from the middle to the edge, in units of the model's scale.
+MEAN_STD, SLOPE_STD = 300.0, 3.0
+# Towards the poles, cells count as at least this share of the widest. Narrower ones stall the solver.
+NARROWEST_ROW = 1 / 3
+COARSEST_SIDE = 5
+
+
+def relative_cell_size(grid: Grid, cell_size: tuple[float, float] | None) -> tuple[float, Floats]:
+    """The cells' height and each row's width, as shares of those that a model was fitted on."""
+    widths = np.ones(grid.shape[0]) if grid.row_width is None else grid.row_width
+    widths = np.maximum(widths, NARROWEST_ROW * widths.max())
+    if cell_size is None:
+        return 1.0, widths / np.median(widths)
+    return grid.cell_size[0] / cell_size[0], widths * (grid.cell_size[1] / cell_size[1])
+
+
+def raster_prior(model: DGMRF, grid: Grid, roughness: Roughness | None = None, trend: bool = True) -> Prior:
+    height, widths = relative_cell_size(grid, model.cell_size if model.units == grid.units else None)
+    margin = int(np.clip(MARGIN_RANGES * model.levels[0].range_in_cells, *MARGIN_LIMITS))
+    padding = (margin, margin), (0, 0) if grid.wraps else (margin, margin)
+    shape = grid.shape[0] + 2 * margin, grid.shape[1] + 2 * padding[1][0]
+    domain = None if grid.domain is None else np.pad(grid.domain, padding, "edge")
+    padded, widths = Grid(shape, wraps=grid.wraps, domain=domain), np.pad(widths, margin, "edge")
+    cells = np.add.outer(
+        (margin + np.arange(grid.shape[0])) * shape[1], padding[1][0] + np.arange(grid.shape[1])
+    )
+
+    inside = np.arange(padded.n_cells) if domain is None else np.flatnonzero(domain)
+    depths = [level.spacing.bit_length() - 1 for level in model.levels]
+    lattices, transfers, parents = _pyramid(Lattice.of_cells(inside, shape[1], grid.wraps), depths[-1])
+    basins = [lattices[-1].basins]
+    for parent, lattice in zip(parents[::-1], lattices[-2::-1], strict=True):
+        basins.insert(0, basins[0][parent[: lattice.n_nodes]])
+
+    def local_std(number: int) -> Floats | None:
+        lattice = lattices[depths[number]]
+        return roughness and roughness(
+            number, lattice.centres(0) - margin, lattice.centres(1) - padding[1][0]
+        )
+
+    # Each field is interpolated from the next, and the coarsest from the trend.
+    lifts = [
+        reduce(product, transfers[finer:coarser]) for finer, coarser in zip(depths, depths[1:], strict=False)
+    ]
+    trend_basis, trend_std = _trend(
+        model.trend if trend else None, lattices[depths[-1]], basins[depths[-1]], grid
+    )
+    lifts.append(trend_basis)
+    starts = np.cumsum([0, *(lift.shape[1] for lift in lifts)]).tolist()
+
+    def placed(matrix: sparse.csr_array, number: int) -> sparse.csr_array:
+        arrays = matrix.data, matrix.indices + starts[number], matrix.indptr
+        return sparse.csr_array(arrays, (matrix.shape[0], starts[-1]))
+
+    roots = []
+    for number, level in enumerate(model.levels[1:], 1):
+        lattice = lattices[depths[number]]
+        identity = sparse.eye_array(lattice.n_nodes, format="csr")
+        own = placed(identity, number - 1) - placed(lifts[number], number)
+        own_widths = np.interp(lattice.centres(0), np.arange(shape[0]), widths)
+        roots.append(_coarse_stack(level, lattice, height, own_widths, local_std(number)) @ own)
+    roots.append(
+        placed(sparse.diags_array(1 / trend_std, format="csr", shape=(trend_std.size,) * 2), len(lifts) - 1)
+    )
+
+    stack, fine_std = model.levels[0].layers, local_std(0)
+    return Prior(
+        [RasterLayer(layer, padded, height, widths, i == len(stack)) for i, layer in enumerate(stack, 1)],
+        _spread_rows(placed(lifts[0], 0), inside, padded.n_cells),
+        compact(sparse.vstack(roots, format="csr")),
+        cells.ravel(),
+        [_spread_rows(transfers[0], inside, padded.n_cells), *transfers[1:]],
+        depths[1:],
+        trend_std.size,
+        _spread(basins[0], inside, padded.n_cells, -1),
+        roughness=None if fine_std is None else _spread(fine_std, inside, padded.n_cells, 1),
+    )
+
+
+def _pyramid(
+    finest: Lattice, depth: int
+) -> tuple[list[Lattice], list[sparse.csr_array], list[NDArray[np.int32]]]:
+    """Halve at least ``depth`` times, and on until the lattice is tiny."""
+    lattices, transfers, parents = [finest], [], []
+    while len(transfers) <= depth or max(axis.max() for axis in lattices[-1].position) > COARSEST_SIDE:
+        coarse, transfer, parent = lattices[-1].halved()
+        lattices.append(coarse)
+        transfers.append(transfer)
+        parents.append(parent)
+    return lattices, transfers, parents
+
+
+def _coarse_stack(
+    level: Level, lattice: Lattice, height: float, widths: Floats, std: Floats | None
+) -> sparse.csr_array:
+    stack = sparse.eye_array(lattice.n_nodes, format="csr")
+    for number, layer in enumerate(level.layers, 1):
+        factors = row_factors(height * widths, number == len(level.layers))
+        stack = sparse.diags_array(factors) @ lattice_operator(layer, lattice, height, widths) @ stack
+    return sparse.csr_array(stack if std is None else sparse.diags_array(1 / std) @ stack)
+
+
+def _trend(
+    kind: str | None, lattice: Lattice, basins: NDArray[np.integer], grid: Grid
+) -> tuple[sparse.csr_array, Floats]:
+    """The trend's basis functions, a set for each basin, and their coefficients' prior std."""
+    if kind is None:
+        return sparse.csr_array((lattice.n_nodes, 0)), np.zeros(0)
+    counts = np.bincount(basins)
+    functions, stds = [np.ones(lattice.n_nodes)], [MEAN_STD]
+    for axis in grid.slope_axes if kind == "linear" else ():
+        centres = lattice.centres(axis) / (max(grid.shape) / 2)
+        functions.append(centres - (np.bincount(basins, centres) / counts)[basins])
+        stds.append(SLOPE_STD)
+    columns = np.add.outer(len(stds) * basins, np.arange(len(stds))).ravel()
+    indptr = np.arange(0, columns.size + 1, len(stds))
+    basis = sparse.csr_array((np.stack(functions, axis=1).ravel(), columns, indptr))
+    return compact(basis), np.tile(stds, counts.size)
+
+
+def _spread(values: NDArray, inside: NDArray[np.intp], n_cells: int, elsewhere: int) -> NDArray:
+    spread = np.full(n_cells, elsewhere, values.dtype)
+    spread[inside] = values
+    return spread
+
+
+def _spread_rows(matrix: sparse.csr_array, inside: NDArray[np.intp], n_cells: int) -> sparse.csr_array:
+    """Add an empty row for each cell outside the domain."""
+    indptr = np.concatenate([[0], np.cumsum(_spread(np.diff(matrix.indptr), inside, n_cells, 0))])
+    return compact(sparse.csr_array((matrix.data, matrix.indices, indptr), (n_cells, matrix.shape[1])))
