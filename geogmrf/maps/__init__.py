@@ -1,0 +1,48 @@
+"""The interactive map. Only ``widgets`` and ``explorer`` import ipywidgets and ipyleaflet."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from geogmrf.maps.explorer import Explorer
+
+
+def explore(
+    data: Any,
+    column: Hashable | None = None,
+    *,
+    basemap: Any = None,
+    cmap: Any = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+    height: int = 420,
+    **keywords: Any,
+) -> "Explorer":
+    """Show a field and its uncertainty on two linked maps in JupyterLab.
+
+    Parameters
+    ----------
+    data
+        A result of ``interpolate``, in memory or opened from a file, or a Posterior. Data with gaps are
+        fitted in the background.
+    column
+        The column or variable to fit. In the result of a whole Dataset, the variable to show.
+    basemap
+        True for OpenStreetMap, a provider from ``xyzservices.providers``, or a tile URL with {z}, {x}
+        and {y}. Without one the map makes no request to any server.
+    cmap, vmin, vmax
+        The matplotlib colour map of the values, and its limits.
+    height
+        Of each map, in pixels.
+    **keywords
+        For data with gaps: the keywords of ``interpolate``.
+    """
+    from geogmrf.maps.drawing.scales import Colouring
+
+    try:
+        from geogmrf.maps.explorer import Explorer
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"explore needs {error.name}. Install geogmrf with its 'maps' extra.", name=error.name
+        ) from error
+    return Explorer(data, column, keywords, Colouring(cmap, vmin, vmax), basemap=basemap, height=height)

@@ -1,0 +1,94 @@
+"""Polygons on the map's plane, filled by scan lines so that only a picture goes to the browser."""
+
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from geogmrf.maps.drawing.footprints import NOWHERE, Ids, gathering_turns, runs
+from geogmrf.maps.drawing.projection import Projection
+from geogmrf.maps.drawing.viewport import Bounds, Floats, Viewport
+
+_MOST_FOR_FINE_EDGES = 10_000
+
+
+class Polygons:
+    def __init__(self, shapes: NDArray[np.object_], projection: Projection) -> None:
+        members, rows = shapely.get_parts(shapes, return_index=True)
+        parts, member = shapely.get_parts(members, return_index=True)  # A collection may hold multipolygons.
+        drawn = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
+        # Large parts are painted first, so that they hide no small one that overlaps them.
+        order = np.flatnonzero(drawn)[np.argsort(-shapely.area(parts[drawn]), kind="stable")]
+        self._parts, self._owners = parts[order], rows[member[order]]
+        _, vertices, (ring_starts, part_rings) = shapely.to_ragged_array(self._parts, include_z=False)
+        self._starts = ring_starts[part_rings].astype(np.intp)
+        self._closes_ring = np.zeros(len(vertices), bool)
+        self._closes_ring[ring_starts[1:] - 1] = True
+        self._x, self._y = projection.to_plane(vertices[:, 0], vertices[:, 1])
+        if projection.is_periodic:
+            self._gather_longitudes()
+        (self._left, self._right), (self._bottom, self._top) = self._spans(self._x), self._spans(self._y)
+        self.bounds = Bounds.around(self._x, self._y)
+        self.density = 2 if len(shapes) <= _MOST_FOR_FINE_EDGES else 1
+        sizes = np.zeros(len(shapes))
+        np.fmax.at(sizes, self._owners, np.sqrt((self._right - self._left) * (self._top - self._bottom)))
+        self.sizes: Floats | None = sizes
+
+    def rasterise(self, viewport: Viewport) -> Ids:
+        left, bottom, right, top = viewport.bounds
+        parts = np.flatnonzero(
+            (self._right >= left) & (self._left <= right) & (self._top >= bottom) & (self._bottom <= top)
+        )
+        part, row, column = self._crossings(parts, viewport)
+        # Along a row, a part's boundary is crossed in pairs: in, then out. That also leaves holes open.
+        pixel = row * (viewport.width + 1) + column
+        order = np.argsort(part * (viewport.height * (viewport.width + 1)) + pixel)
+        enter, leave = order[0::2], order[1::2]
+        lengths = column[leave] - column[enter]
+        ids = np.full(viewport.height * viewport.width, NOWHERE, np.intp)
+        ids[runs(row[enter] * viewport.width + column[enter], lengths)] = np.repeat(
+            self._owners[part[enter]], lengths
+        )
+        return ids.reshape(viewport.height, viewport.width)
+
+    def find(self, x: Floats, y: Floats, reach: float) -> Ids:
+        position, part = self._tree.query(shapely.points(x, y), predicate="intersects")
+        topmost = np.full(len(x), NOWHERE, np.intp)
+        np.maximum.at(topmost, position, part)
+        return np.where(topmost == NOWHERE, NOWHERE, self._owners[topmost])
+
+    def centre(self, place: int) -> tuple[float, float]:
+        inside = shapely.point_on_surface(self._tree.geometries[np.argmax(self._owners == place)])
+        return inside.x, inside.y
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        vertices = np.nan_to_num(np.column_stack([self._x, self._y]))
+        return shapely.STRtree(shapely.set_coordinates(shapely.force_2d(self._parts), vertices))
+
+    def _crossings(self, parts: Ids, viewport: Viewport) -> tuple[Ids, Ids, Ids]:
+        """Where edges cross the middles of pixel rows: the part, the row and the next column."""
+        counts = np.diff(self._starts)[parts]
+        vertices = runs(self._starts[parts], counts)
+        x, y = viewport.to_pixels(self._x[vertices], self._y[vertices])
+        next_row = np.ceil(np.clip(y - 0.5, 0, viewport.height)).astype(np.intp)
+        spans = np.abs(np.diff(next_row))
+        edges = np.flatnonzero((spans > 0) & ~self._closes_ring[vertices[:-1]])
+        row = runs(np.minimum(next_row[edges], next_row[edges + 1]), spans[edges])
+        edge = np.repeat(edges, spans[edges])
+        at = x[edge] + (row + 0.5 - y[edge]) / (y[edge + 1] - y[edge]) * (x[edge + 1] - x[edge])
+        column = np.ceil(np.clip(at - 0.5, 0, viewport.width)).astype(np.intp)
+        return np.repeat(parts, counts)[edge], row, column
+
+    def _spans(self, values: Floats) -> tuple[Floats, Floats]:
+        return np.minimum.reduceat(values, self._starts[:-1]), np.maximum.reduceat(values, self._starts[:-1])
+
+    def _gather_longitudes(self) -> None:
+        counts = np.diff(self._starts)
+        # A part that jumps from 180 to -180 is narrow when written from 0 to 360.
+        turned_width = np.subtract(*self._spans(self._x % 360)[::-1])
+        jumps = (np.subtract(*self._spans(self._x)[::-1]) > 180) & (turned_width > 0) & (turned_width < 90)
+        self._x = np.where(np.repeat(jumps, counts), self._x % 360, self._x)
+        west, east = np.nan_to_num(self._spans(self._x))
+        self._x = self._x + np.repeat(gathering_turns(west, east), counts)

@@ -1,0 +1,1 @@
+"""The parts of the interactive map, made of ipywidgets and ipyleaflet."""
