@@ -156,7 +156,7 @@ class Posterior:
         return replace(self, slices=[after], added={**self.added, row: float(value)})
 
     def best_next_place(self) -> Any:
-        """Where one more measurement would remove most of the variance, among a sample of uncertain places."""
+        """Where one more measurement would remove most variance, among a sample of uncertain places."""
         row = most_informative_row(self._only_slice(), self.source.areas(None), self.std_error, self.seed)
         return self.source.place(row)
 

@@ -22,7 +22,7 @@ _FITTING_KEYWORDS = ("layers", "levels", "trend")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
-    """The keywords that ``fit``, ``condition`` and ``cross_validate`` share. ``interpolate`` describes them."""
+    """The keywords that the public functions share. ``interpolate`` describes them."""
 
     graph: Graph | None = None
     grid: Any = None
@@ -42,9 +42,6 @@ class Options:
     def __post_init__(self) -> None:
         get_transform(self.transform)
         check_count("seed", self.seed, 0)
-        for name in ("layers", "levels"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), 1)
         if self.model is None:
             return
         if not isinstance(self.model, DGMRF):
@@ -73,7 +70,7 @@ class Options:
     def models(self, graph: Graph, slices: Sequence[Observations]) -> list[DGMRF]:
         """The model of each slice, given or fitted. The slices are on the model's scale."""
         if self.model is not None:
-            _check_suits(self.model, graph)
+            _warn_of_other_cells(self.model, graph)
             return [self.model] * len(slices)
         observed = [one for one in slices if not is_empty(one)]
         if not self.per_slice:
@@ -104,11 +101,9 @@ def transformed(observations: Observations, transform: Transform) -> Observation
     return replace(observations, values=values, noise_std=noise)
 
 
-def _check_suits(model: DGMRF, graph: Graph) -> None:
-    if model.cell_size is None:
+def _warn_of_other_cells(model: DGMRF, graph: Graph) -> None:
+    if model.cell_size is None or graph.grid is None:
         return
-    if graph.grid is None:
-        raise ValueError("The model was fitted on a raster, and these data are on another graph. Fit again.")
     if model.units != graph.grid.units or not np.allclose(model.cell_size, graph.grid.cell_size, 0.05, 0):
         fitted, given = ("{:.4g} x {:.4g}".format(*size) for size in (model.cell_size, graph.grid.cell_size))
         warnings.warn(

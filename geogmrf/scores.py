@@ -23,6 +23,12 @@ class Scores(NamedTuple):
     coverage: float
     """The share of values inside the 95% interval."""
 
+    def __str__(self) -> str:
+        return (
+            f"MAE {self.mae:.4g}, RMSE {self.rmse:.4g}, CRPS {self.crps:.4g}, "
+            f"interval score {self.interval_score:.4g}, coverage of 95% intervals {self.coverage:.1%}"
+        )
+
 
 def score(truth: ArrayLike, mean: ArrayLike, std: ArrayLike, transform: str | None = None) -> Scores:
     """Score wherever ``truth`` is not NaN. With a transform, ``mean`` and ``std`` are on its scale."""

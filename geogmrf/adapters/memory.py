@@ -3,17 +3,16 @@
 from pathlib import Path
 
 # Peak use while one slice is solved.
-BYTES_PER_CELL = 300
-BYTES_PER_GAP = 1500
+BYTES_PER_CELL = 1000
 # The values and results of every slice stay in memory.
 BYTES_PER_STORED_VALUE = 80
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def needed_bytes(n_cells: int, n_gaps: int, n_slices: int = 1) -> int:
-    """The memory to fill slices of ``n_cells``, the worst of which has ``n_gaps``."""
-    return n_cells * (BYTES_PER_CELL + BYTES_PER_STORED_VALUE * n_slices) + n_gaps * BYTES_PER_GAP
+def needed_bytes(n_cells: int, n_slices: int = 1) -> int:
+    """The memory to fill slices of ``n_cells`` each."""
+    return n_cells * (BYTES_PER_CELL + BYTES_PER_STORED_VALUE * n_slices)
 
 
 def available_bytes() -> int:
@@ -25,8 +24,8 @@ def available_bytes() -> int:
     return free if limit == "max" else min(free, int(limit))
 
 
-def refuse_too_large(n_cells: int, n_gaps: int, n_slices: int) -> None:
-    needed, available = needed_bytes(n_cells, n_gaps, n_slices), available_bytes()
+def refuse_too_large(n_cells: int, n_slices: int) -> None:
+    needed, available = needed_bytes(n_cells, n_slices), available_bytes()
     if needed > available:
         raise ValueError(
             f"Filling {n_cells * n_slices:,} cells needs about {needed / 1e9:.1f} GB of memory, and "

@@ -55,7 +55,7 @@ class RasterSource:
         geometry = read_geometry(raster)
         n_cells = geometry.grid.n_cells
         n_slices = raster.size // (geometry.y.cells.size * geometry.x.cells.size)
-        refuse_too_large(n_cells, 0, n_slices)
+        refuse_too_large(n_cells, n_slices)
         # A copy, because the posterior may outlive later changes to the user's array.
         self.raster = clean(raster.compute(), label).copy()
         self.geometry = with_domain(geometry, self.raster, domain, graph)
@@ -71,8 +71,6 @@ class RasterSource:
         values = np.where(inside, self._rows(canonical), np.nan)
         refuse_empty(values, label)
         refuse_sentinels(values, label, packing(raster.attrs | raster.encoding))
-        counts = np.count_nonzero(~np.isnan(values), axis=1)
-        refuse_too_large(n_cells, int(inside.sum() - counts[counts > 0].min()), n_slices)
 
         named = raster_covariates(covariates, self.raster, self.geometry)
         self.covariate_names = tuple(named)

@@ -15,7 +15,7 @@ _NAMES_KNOWN_TO_RIOXARRAY = (("y", "x"), ("latitude", "longitude"))
 def raster_result(
     canonical: Mapping[str, xr.DataArray], geometry: RasterGeometry, raster: xr.DataArray
 ) -> xr.Dataset:
-    """A Dataset with the layout, coordinates, CRS and float type of the cleaned ``raster``, and no packing."""
+    """A Dataset with the layout, coordinates, CRS and float type of the cleaned ``raster``."""
     variables = {name: geometry.from_canonical(array).variable for name, array in canonical.items()}
     if geometry.x.repeats and {"filled", "is_observed", "posterior_mean"} <= variables.keys():
         # The two copies of a seam column share a cell, but each keeps its own observations.

@@ -1,0 +1,53 @@
+"""The ``geogmrf`` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from geogmrf import __version__
+from geogmrf.cli import demo, fill
+from geogmrf.progress import watching
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="geogmrf", description="Fill gaps in geodata, with uncertainty.")
+    parser.add_argument("--version", action="version", version=f"geogmrf {__version__}")
+    commands = parser.add_subparsers(required=True, dest="command")
+    for name, module in (("fill", fill), ("demo", demo)):
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--overwrite", action="store_true", help="replace files that exist")
+        command.add_argument("--quiet", action="store_true", help="show no progress")
+        command.add_argument("--traceback", action="store_true", help="show where an error arose")
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+
+    # A scheduler's SIGTERM then clears up drafts as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with watching(lambda *progress: None) if arguments.quiet else nullcontext():
+            arguments.run(arguments)
+    except KeyboardInterrupt:
+        print("geogmrf: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:
+        if arguments.traceback:
+            raise
+        print(f"geogmrf: error: {_one_line(error)}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _one_line(error: Exception) -> str:
+    message = " ".join(str(error).split()) or type(error).__name__
+    if isinstance(error, FileExistsError):
+        return message.replace("ask to overwrite it", "pass --overwrite")
+    if isinstance(error, ModuleNotFoundError):
+        return f"{message}. Reading and writing files needs the extra: pip install 'geogmrf[geo]'."
+    return message
