@@ -68,6 +68,7 @@ def draw_view(
 
 def draw_profile(ax: Axes, study: Study, profile: pd.DataFrame) -> None:
     distance = profile.index.to_numpy()
+    ax.set_xmargin(0.005)
     if "posterior_std" in profile:
         mean, reach = profile["posterior_mean"], 2 * profile["posterior_std"]
         ax.fill_between(
@@ -79,7 +80,7 @@ def draw_profile(ax: Axes, study: Study, profile: pd.DataFrame) -> None:
         observed = profile["filled"].where(profile["is_observed"])
         ax.plot(distance, observed, ".", color=MARK_COLOURS["profile"], ms=2.5, label="observed")
     ax.set(xlabel=plain(f"Distance ({study.atlas.distance_units})"), ylabel=plain(study.units))
-    ax.set_xlim(0, np.nanmax(distance) or 1)
+    ax.set_xlim(left=0)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(
         loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, frameon=False, borderaxespad=0, markerscale=2

@@ -7,13 +7,14 @@ import pandas as pd
 import shapely
 
 from geogmrf.maps.drawing.atlas import Atlas
-from geogmrf.maps.drawing.footprints import Ids
+from geogmrf.maps.drawing.footprints import NOWHERE, Ids
+from geogmrf.maps.drawing.points import Points
 from geogmrf.maps.drawing.projection import nearest_turn
 from geogmrf.maps.drawing.viewport import Floats
 from geogmrf.maps.opening import VARIABLES
 from geogmrf.maps.study import Sheet, Study
 
-PROFILE_STEPS = 400
+PROFILE_STEPS = 600
 
 
 class Selection(NamedTuple):
@@ -57,15 +58,21 @@ def reading(study: Study, place: int) -> pd.Series:
 
 
 def profile(study: Study, vertices: Floats, reach: float) -> pd.DataFrame:
-    """Points count where the line passes within ``reach`` of them."""
+    """A row for each cell that the line crosses or point within ``reach`` of it. Polygons make steps."""
+    footprints, projection = study.atlas.footprints, study.atlas.projection
     along = shapely.line_interpolate_point(
         shapely.LineString(vertices), np.linspace(0, 1, PROFILE_STEPS + 1), normalized=True
     )
     plane_x, plane_y = shapely.get_coordinates(along).T
-    x, y = study.atlas.projection.to_data(plane_x, plane_y)
-    values = _variables_at(study.sheet, study.atlas.footprints.find(plane_x, plane_y, reach))
-    distance = pd.Index(study.atlas.projection.distances(x, y), name="distance")
-    return pd.DataFrame({"x": x, "y": y, **values}, index=distance)
+    x, y = projection.to_data(plane_x, plane_y)
+    ids = footprints.find(plane_x, plane_y, reach)
+    distance = pd.Index(projection.distances(x, y), name="distance")
+    table = pd.DataFrame({"x": x, "y": y, **_variables_at(study.sheet, ids)}, index=distance)
+    firsts = np.flatnonzero(np.diff(ids, prepend=NOWHERE - 1))
+    middles = (firsts + np.append(firsts[1:], ids.size) - 1) // 2
+    if isinstance(footprints, Points):
+        return table.iloc[middles[ids[middles] != NOWHERE]]
+    return table.iloc[middles] if footprints.sizes is None else table
 
 
 def region_mean(atlas: Atlas, sheet: Sheet, vertices: Floats) -> pd.Series:

@@ -193,7 +193,7 @@ class Tools:
     def _update_profile(self) -> None:
         line = np.array(self._paths[PROFILE])
         self._profile = table = profile(self._study, line, self._reach) if len(line) > 1 else None
-        width = min(2 * self._screen.viewport.width, 900)
+        width = min(2 * self._screen.viewport.width, 1200)
         self.chart.value = "" if table is None else profile_chart(self._study, table, width)
 
     def _update_region(self) -> None:
