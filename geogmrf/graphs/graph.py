@@ -13,7 +13,7 @@ from scipy import sparse
 
 from geogmrf.graphs.edges import Edges, checked_edges, grid_edges, labelled_nodes, symmetric_matrix
 from geogmrf.graphs.grid import Grid
-from geogmrf.graphs.places import Places, centres, read_shapes
+from geogmrf.graphs.places import Places
 from geogmrf.graphs.spatial import Layout, first_rows, point_layout, polygon_layout
 
 
@@ -82,7 +82,9 @@ class Graph:
         (inverse, between centroids), "boundary" (shared length) or "binary". Gaps up to ``tolerance`` map
         units are bridged: by default 0.2% of the smaller polygon's width. Identical polygons share a node.
         """
-        layout = polygon_layout(*read_shapes(polygons), contiguity, weights, tolerance)
+        from geogmrf.graphs.features import Features
+
+        layout = polygon_layout(Features.read(polygons), contiguity, weights, tolerance)
         return cls.from_layout(layout.in_row_order(), _index_of(polygons))
 
     @classmethod
@@ -102,8 +104,9 @@ class Graph:
         set. Points at one place share a node.
         """
         if hasattr(points, "geometry") or np.ndim(points) == 1:
-            shapes, is_geographic = read_shapes(points)
-            places = centres(shapes, lonlat or is_geographic)
+            from geogmrf.graphs.features import Features
+
+            places = Features.read(points, lonlat).centres
         else:
             places = Places(np.asarray(points, dtype=np.float64), lonlat)
         return cls.from_layout(point_layout(places, method, k, weights).in_row_order(), _index_of(points))

@@ -74,36 +74,7 @@ class Places:
         return rows[order[is_new]][curve], place
 
 
-def read_shapes(layer: Any) -> tuple[NDArray[np.object_], bool]:
-    """A layer's geometries, in one piece across the dateline, and whether they are in degrees."""
-    import geopandas
-    import shapely
-
-    series = layer.geometry if hasattr(layer, "geometry") else geopandas.GeoSeries(layer)
-    lonlat = series.crs is not None and series.crs.is_geographic
-    shapes = np.array(series.values, dtype=object)
-    if lonlat:
-        west, _, east, _ = shapely.bounds(shapes).T
-        for row in np.flatnonzero(east - west > 180):
-            turned = shapely.transform(shapes[row], lambda xy: np.column_stack([xy[:, 0] % 360, xy[:, 1]]))
-            if 0 < turned.bounds[2] - turned.bounds[0] < 180:
-                shapes[row] = turned
-    return shapes, lonlat
-
-
-def centres(shapes: NDArray[np.object_], lonlat: bool) -> Places:
-    import shapely
-
-    west, south, east, north = shapely.bounds(shapes).T
-    xy = np.column_stack([west, south])
-    extended = np.flatnonzero((east > west) | (north > south))
-    # The signed areas of a ring that crosses itself can cancel, and throw its centroid far away.
-    centroids = shapely.bounds(shapely.centroid(shapes[extended]))[:, :2]
-    xy[extended] = np.clip(centroids, xy[extended], np.column_stack([east, north])[extended])
-    return Places(xy, lonlat)
-
-
-def is_polygonal(shapes: NDArray[np.object_]) -> NDArray[np.bool_]:
-    import shapely
-
-    return shapely.get_dimensions(shapes) == 2
+def compact_longitudes(longitudes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From 0 to 360 if that brings a region across the dateline into one piece, and otherwise as given."""
+    turned = longitudes % 360
+    return turned if np.ptp(turned) < min(np.ptp(longitudes) - 1, 300) else longitudes

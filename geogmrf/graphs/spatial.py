@@ -1,15 +1,20 @@
 """The nodes and weighted edges of a layer of points or polygons."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from geogmrf.graphs.edges import Edges, merged_edges
-from geogmrf.graphs.places import Places, centres, is_polygonal
+from geogmrf.graphs.edges import Edges, merged_edges, symmetric_matrix
+from geogmrf.graphs.places import Places
+
+if TYPE_CHECKING:
+    from geogmrf.graphs.features import Features
 
 # As a share of the median edge's length. It keeps the weight of two places that nearly coincide finite.
 _SHORTEST_LENGTH = 0.02
+# A component with less than this share of the nodes is an island.
+_ISLAND_SHARE = 0.05
 
 
 class Layout(NamedTuple):
@@ -47,8 +52,7 @@ def point_layout(places: Places, method: str = "delaunay", k: int = 6, weights: 
 
 
 def polygon_layout(
-    shapes: NDArray[np.object_],
-    lonlat: bool,
+    features: "Features",
     contiguity: str = "queen",
     weights: str = "distance",
     tolerance: float | None = None,
@@ -59,8 +63,8 @@ def polygon_layout(
 
     _check_choice("contiguity", contiguity, ("queen", "rook"))
     _check_choice("weights", weights, ("distance", "boundary", "binary"))
-    places = centres(shapes, lonlat)
-    if not is_polygonal(shapes[places.is_known]).all():
+    shapes, places, lonlat = features.shapes, features.centres, features.lonlat
+    if not features.are_polygons:
         raise TypeError("Some geometries are points or lines, not polygons. Use Graph.from_points for those.")
     rows, row_nodes = places.distinct(shapely.area(shapes).astype(np.float32), shapely.bounds(shapes))
     places = places[rows]
@@ -74,6 +78,25 @@ def polygon_layout(
             edges = merged_edges(pairs[0], pairs[1], rows.size, _relative(lengths))
             return Layout(places, row_nodes, edges)
     return Layout(places, row_nodes, _weighted(pairs, places, weights))
+
+
+def default_layout(features: "Features", is_observed: NDArray[np.bool_]) -> Layout:
+    """Contiguity for polygons that mostly touch, and otherwise a triangulation of the centres."""
+    from scipy.sparse.csgraph import connected_components
+
+    if not features.are_polygons:
+        return point_layout(features.centres)
+    layout = polygon_layout(features)
+    component = connected_components(symmetric_matrix(layout.edges, len(layout.places)), directed=False)[1]
+    sizes = np.bincount(component)
+    if sizes.size > max(1, component.size / 3):
+        return point_layout(features.centres)
+    # Layers leave the level of a small component all but free. As isolates, islands without any
+    # measurement are as uncertain as the data vary.
+    is_cut = sizes < _ISLAND_SHARE * component.size
+    is_cut[component[layout.row_nodes[is_observed & (layout.row_nodes >= 0)]]] = False
+    is_kept = ~is_cut[component[layout.edges.source]]
+    return layout._replace(edges=Edges(*(part[is_kept] for part in layout.edges)))
 
 
 def _weighted(pairs: NDArray[np.int64], places: Places, weights: str) -> Edges:

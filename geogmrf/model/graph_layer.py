@@ -1,13 +1,12 @@
 """A layer as an operator on a graph."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from geogmrf.graphs.graph import Graph
+from geogmrf.kernels.device import Batch
 from geogmrf.kernels.sparse import SparseMatrix
 from geogmrf.model.dgmrf import Layer
 from geogmrf.solvers.logdet import graph_spectrum
@@ -26,13 +25,11 @@ def layer_matrix(layer: Layer, adjacency: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(neighbours + sparse.diags_array(own))
 
 
-class GraphLayer:
+class MatrixLayer:
     """The linear part of a layer. It multiplies arrays of shape (nodes,) or (nodes, batch)."""
 
-    def __init__(self, layer: Layer, graph: Graph) -> None:
-        self.layer = layer
-        self.graph = graph
-        self._matrix = layer_matrix(layer, graph.adjacency())
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self._matrix = matrix
 
     @cached_property
     def _forward(self) -> SparseMatrix:
@@ -42,14 +39,21 @@ class GraphLayer:
     def _backward(self) -> SparseMatrix:
         return SparseMatrix(sparse.csr_array(self._matrix.T))
 
-    def apply(self, h: NDArray[Any]) -> NDArray[Any]:
+    def apply(self, h: Batch) -> Batch:
         return self._forward @ h
 
-    def transpose(self, h: NDArray[Any]) -> NDArray[Any]:
+    def transpose(self, h: Batch) -> Batch:
         return self._backward @ h
 
     def matrix(self) -> sparse.csr_array:
         return self._matrix
+
+
+class GraphLayer(MatrixLayer):
+    def __init__(self, layer: Layer, graph: Graph) -> None:
+        super().__init__(layer_matrix(layer, graph.adjacency()))
+        self.layer = layer
+        self.graph = graph
 
     def logdet(self) -> float:
         degree = self.graph.adjacency().sum(axis=1)

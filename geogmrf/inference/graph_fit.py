@@ -1,0 +1,146 @@
+"""Fit layers on any graph by Newton steps on the marginal likelihood, adding layers while they help."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+
+from geogmrf.graphs.graph import Graph
+from geogmrf.inference.graph_likelihood import Evaluation, Floats, Likelihood, Parameters
+from geogmrf.inference.graph_sample import fitting_sample
+from geogmrf.inference.observations import Observations
+from geogmrf.kernels.device import device_named
+from geogmrf.kernels.threads import serial_blas
+from geogmrf.model.dgmrf import DGMRF, Level
+from geogmrf.progress import track
+from geogmrf.solvers.cg import ConvergenceError
+
+MAX_LAYERS = 3
+MAX_STEPS_PER_DEPTH = 25
+# Gains in log likelihood, as a constant plus so much for each measurement.
+STEP_GAIN = 0.02, 1e-4
+LAYER_GAIN = 3.0, 2e-3
+MIN_RADIUS = 0.05
+MIN_GAMMA = 1e-3
+MAX_LOG_GAIN = 14.0
+# With fewer measurements than this beyond the covariates, the starting model stands.
+MIN_FREEDOM = 3
+
+
+def fit_graph(
+    graph: Graph, slices: Sequence[Observations], *, layers: int | None, seed: int, device: str
+) -> DGMRF:
+    """Fit standardised data. With ``layers=None`` the data choose the depth."""
+    (observations,) = slices
+    adjacency, data = fitting_sample(graph, observations)
+    log_degree = float(np.log(adjacency.sum(axis=1)).mean()) if adjacency.nnz else 0.0
+    start = Parameters(0.1, 0.5 - log_degree / 2, np.array([-1.5]), np.array([0.5]))
+    if data.values.size - data.design.shape[1] < MIN_FREEDOM:
+        while start.tilts.size < (layers or 1):
+            start = _deepened(start)
+        return _model(start, [])
+
+    with serial_blas():
+        search = _Search(Likelihood(adjacency, data, seed, device_named(device)))
+        best, n_steps = search.climb(start), len(search.history)
+        while best.tilts.size < (layers or MAX_LAYERS):
+            deeper = search.climb(_deepened(best))
+            if layers is None and search.history[-1] - search.history[n_steps - 1] < search.gain(LAYER_GAIN):
+                break
+            best, n_steps = deeper, len(search.history)
+    if not search.likelihood.has_model_noise.any():
+        best = best._replace(noise_variance=float(np.median(data.noise_std)) ** 2)
+    return _model(best, [value / data.values.size for value in search.history[:n_steps]])
+
+
+def _model(parameters: Parameters, history: list[float]) -> DGMRF:
+    return DGMRF((Level(parameters.layers()),), parameters.noise_variance**0.5, history=tuple(history))
+
+
+def _deepened(parameters: Parameters) -> Parameters:
+    """The same field, with one more layer that does next to nothing."""
+    return parameters._replace(
+        tilts=np.append(parameters.tilts, 0), gammas=np.append(parameters.gammas, MIN_GAMMA)
+    )
+
+
+class _Search:
+    """Newton steps within a trust region. ``history`` is the log likelihood after each."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+        self.history: list[float] = []
+        self._progress: Iterator[int] = track(count(), "Fitting the model")
+
+    def gain(self, rule: tuple[float, float]) -> float:
+        return rule[0] + rule[1] * self.likelihood.freedom
+
+    def climb(self, start: Parameters) -> Parameters:
+        here, radius = Evaluation(self.likelihood, start), 1.0
+        if not self.history:
+            self.history.append(here.value or 0.0)
+        missed = np.zeros_like(here.derivatives[1])
+        for _ in range(MAX_STEPS_PER_DEPTH):
+            next(self._progress)
+            gradient, information = here.derivatives
+            bounds = self._step_bounds(here.parameters, radius)
+            step, promised = _newton_step(gradient, information + missed, *bounds)
+            if promised < self.gain(STEP_GAIN) or radius < MIN_RADIUS:
+                break
+            try:
+                there = Evaluation(self.likelihood, Parameters.from_vector(here.parameters.vector() + step))
+                gained = _gain_between(here, there)
+                missed = missed / 2 + _missed_curvature(here, there, missed / 2)
+            except (np.linalg.LinAlgError, ConvergenceError):  # Too extreme a model to solve with.
+                gained = -np.inf
+            if gained > 0:
+                here = there
+                self.history.append(self.history[-1] + gained)
+            radius = (
+                min(2 * radius, 1.0) if gained > promised / 4 else radius / 2 if gained > 0 else radius / 3
+            )
+        return here.parameters
+
+    def _step_bounds(self, now: Parameters, radius: float) -> tuple[Floats, Floats]:
+        each, noise = np.ones(now.tilts.size), now.noise_variance
+        # The data cannot show a range beyond the graph's own size, and it would slow every solve.
+        tilt = np.arctanh(1 - 0.25 / self.likelihood.degree.size) * each
+        least = Parameters(self.likelihood.solver.min_noise_std**2, -MAX_LOG_GAIN, -tilt, MIN_GAMMA * each)
+        most = Parameters(np.inf, MAX_LOG_GAIN, tilt, (1 - MIN_GAMMA) * each)
+        down = Parameters(noise * (1 - 0.01**radius), 3 * radius, radius * each, radius * each / 2)
+        up = down._replace(noise_variance=radius * (10 * noise + 0.1))
+        low = np.clip(least.vector() - now.vector(), -down.vector(), 0)
+        return low, np.clip(most.vector() - now.vector(), 1e-12, up.vector())
+
+
+def _newton_step(gradient: Floats, curvature: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
+    """The best step of the quadratic model within the bounds, and the gain that it promises."""
+    from scipy.optimize import lsq_linear
+
+    sizes = np.sqrt(curvature.diagonal() + 1e-6)
+    root = np.linalg.cholesky(curvature / np.outer(sizes, sizes) + 1e-7 * np.eye(sizes.size))
+    solved = lsq_linear(root.T, np.linalg.solve(root, gradient / sizes), (low * sizes, high * sizes), "bvls")
+    step = np.clip(solved.x / sizes, low, high)
+    return step, float(gradient @ step - step @ curvature @ step / 2)
+
+
+def _missed_curvature(here: Evaluation, there: Evaluation, known: Floats) -> Floats:
+    """What a step shows beyond the average information, which is too low where the model fits poorly."""
+    step = there.parameters.vector() - here.parameters.vector()
+    (slope, information), (next_slope, next_information) = here.derivatives, there.derivatives
+    expected = ((information + next_information) / 2 + known) @ step
+    excess = slope - next_slope - expected
+    if excess @ step <= 0.2 * expected @ step:
+        return 0 * known
+    return np.outer(excess, excess) / (excess @ step)
+
+
+def _gain_between(here: Evaluation, there: Evaluation) -> float:
+    if here.value is not None and there.value is not None:
+        return there.value - here.value
+    # Without determinants, integrate the gradient. The noise changes by large factors, so take its logarithm.
+    ends = [end.parameters.vector() for end in (here, there)]
+    slopes = [end.derivatives[0].copy() for end in (here, there)]
+    for end, slope in zip(ends, slopes, strict=True):
+        slope[0], end[0] = slope[0] * end[0], np.log(end[0])
+    return float((slopes[0] + slopes[1]) @ (ends[1] - ends[0]) / 2)

@@ -1,0 +1,106 @@
+"""The part of a graph and its measurements that a fit looks at."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order, connected_components, reverse_cuthill_mckee
+
+from geogmrf.graphs.graph import Graph
+from geogmrf.inference.observations import Observations
+from geogmrf.kernels.sparse import compact
+
+# A few parameters need no more nodes than this, so a larger graph is fitted on patches.
+MAX_WHOLE_NODES = 6000
+N_PATCHES = 6
+PATCH_NODES = 2000
+MIN_OBSERVED_PER_PATCH = 200
+# Measurements this many steps from a cut are left out, since the field does not really end there.
+RIM_STEPS = 2
+# Where patches keep less than this share of their measurements, the graph has no local structure.
+MIN_INTERIOR_SHARE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    nodes: NDArray[np.int64]
+    values: NDArray[np.float64]
+    design: NDArray[np.float64]
+    """Orthogonal columns, of root mean square 1, that span a constant and the covariates."""
+    noise_std: NDArray[np.float64]
+    """NaN where it is the model's."""
+
+
+def measurements(observations: Observations, node_numbers: NDArray[np.int64]) -> Measurements:
+    """The rows that hold a value, with their nodes renumbered. Nodes numbered -1 are left out."""
+    nodes = node_numbers[observations.row_nodes]
+    rows = np.flatnonzero(~np.isnan(observations.values) & (nodes >= 0))
+    design = np.ones((rows.size, 1))
+    if observations.covariates is not None and rows.size:
+        given = observations.covariates[rows]
+        varying = given[:, np.ptp(given, axis=0) > 0]
+        standardised = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+        basis, sizes, _ = np.linalg.svd(np.hstack([design, standardised]), full_matrices=False)
+        design = basis[:, sizes > 1e-6 * sizes[0]] * np.sqrt(rows.size)
+    noise = np.nan if observations.noise_std is None else observations.noise_std
+    noise = np.broadcast_to(noise, observations.values.shape)
+    return Measurements(nodes[rows], observations.values[rows], design, noise[rows])
+
+
+def fitting_sample(graph: Graph, observations: Observations) -> tuple[sparse.csr_array, Measurements]:
+    """An adjacency matrix ordered for a narrow band, with a self-loop for each cut edge, and its data.
+
+    Isolated nodes and components without a measurement say nothing about the layers, and are left out.
+    """
+    adjacency = compact(graph.adjacency())
+    is_observed = np.zeros(graph.n_nodes, bool)
+    is_observed[observations.row_nodes[~np.isnan(observations.values)]] = True
+    is_observed &= np.diff(adjacency.indptr) > 0
+    component = connected_components(adjacency, connection="strong")[1]
+    nodes = np.flatnonzero(np.isin(component, component[is_observed]))
+    patches = _patches(adjacency, is_observed, nodes.size) or [nodes]
+    inner, nodes, is_interior = _cut_out(adjacency, patches)
+    numbers = np.full(graph.n_nodes, -1)
+    if nodes.size:
+        order = reverse_cuthill_mckee(inner, symmetric_mode=True)
+        inner, numbers[nodes] = inner[order][:, order], np.where(is_interior, np.argsort(order), -1)
+    return inner, measurements(observations, numbers)
+
+
+def _patches(
+    adjacency: sparse.csr_array, is_observed: NDArray[np.bool_], n_nodes: int
+) -> list[NDArray[np.int64]]:
+    """Disjoint balls around measurements that are spread over the graph. None if it is best taken whole."""
+    if n_nodes <= MAX_WHOLE_NODES:
+        return []
+    size = max(PATCH_NODES, MIN_OBSERVED_PER_PATCH * n_nodes // np.count_nonzero(is_observed))
+    if 3 * size > n_nodes:
+        return []
+    patches, is_free = [], np.ones(is_observed.size, bool)
+    for number in range(N_PATCHES):
+        candidates = np.flatnonzero(is_observed & is_free)
+        if not candidates.size:
+            break
+        centre = candidates[candidates.size * (2 * number + 1) // (2 * N_PATCHES)]
+        reached = breadth_first_order(adjacency, centre, return_predecessors=False)
+        patches.append(reached[is_free[reached]][:size])
+        is_free[patches[-1]] = False
+    _, nodes, is_interior = _cut_out(adjacency, patches)
+    n_kept = np.count_nonzero(is_observed[nodes[is_interior]])
+    enough = max(MIN_INTERIOR_SHARE * np.count_nonzero(is_observed[nodes]), 2 * MIN_OBSERVED_PER_PATCH)
+    return patches if n_kept >= enough else []
+
+
+def _cut_out(
+    adjacency: sparse.csr_array, patches: list[NDArray[np.int64]]
+) -> tuple[sparse.csr_array, NDArray[np.int64], NDArray[np.bool_]]:
+    """The patches as one matrix, its nodes, and which of those lie well away from a cut."""
+    nodes = np.concatenate(patches)
+    inner = sparse.block_diag([adjacency[patch][:, patch] for patch in patches], format="csr")
+    is_cut = np.diff(inner.indptr) < np.diff(adjacency.indptr)[nodes]
+    loops = sparse.diags_array(is_cut * (adjacency[nodes].sum(axis=1) - inner.sum(axis=1)))
+    is_rim = is_cut
+    for _ in range(RIM_STEPS - 1):
+        is_rim = is_rim | (inner @ is_rim > 0)
+    return compact(inner + loops), nodes, ~is_rim

@@ -1,0 +1,86 @@
+"""The solves that a graph's likelihood needs: direct where the band is narrow, and otherwise iterative."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from geogmrf.inference.system import System
+from geogmrf.kernels.device import Batch, Device, Resident, blend, empty_rows
+from geogmrf.kernels.sparse import SparseMatrix, compact, product
+from geogmrf.model.graph_layer import MatrixLayer
+from geogmrf.model.prior import Prior
+from geogmrf.solvers.aggregation import aggregation_transfers
+from geogmrf.solvers.banded import BandedCholesky, band_operations
+from geogmrf.solvers.cg import conjugate_gradients
+
+Solve = Callable[[Batch], Batch]
+
+# For one layer. The cost grows with the square of the depth.
+MAX_DIRECT_OPERATIONS = 2e10
+# In posterior std, as the root mean square over nodes and columns.
+MEAN_ERROR = 3e-3
+LAYER_TOLERANCE = 1e-3
+
+
+class Solved(NamedTuple):
+    solve: Solve
+    logdet: float | None
+    """None from an iterative solver."""
+
+
+class DirectSolver:
+    min_noise_std = 1e-4
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def symmetric(self, matrix: sparse.csr_array) -> Solved:
+        factor = BandedCholesky(matrix, self.device)
+        return Solved(factor.solve, factor.logdet)
+
+    def posterior(self, layers: Sequence[MatrixLayer], precision: NDArray[np.float64]) -> Solved:
+        """Maps the measurements' mean at each node to the posterior mean."""
+        root = reduce(product, [layer.matrix() for layer in reversed(layers)])
+        solve, logdet = self.symmetric(product(compact(root.T), root) + sparse.diags_array(precision))
+        weights = self.device.put(precision[:, None])
+        return Solved(lambda values: solve(weights * values), logdet)
+
+
+class IterativeSolver:
+    # The slope by the noise divides the solver's error by the noise.
+    min_noise_std = 1e-2
+
+    def __init__(self, adjacency: sparse.csr_array, device: Device) -> None:
+        self.device = device
+        self._transfers = cache(partial(aggregation_transfers, adjacency))
+
+    def symmetric(self, matrix: sparse.csr_array) -> Solved:
+        multiply, jacobi = SparseMatrix(matrix).times, Resident(1 / matrix.diagonal())
+
+        def precondition(residual: Batch) -> Batch:
+            return blend(empty_rows(residual), 0, 1, residual, jacobi)
+
+        def solve(rhs: Batch) -> Batch:
+            steps = range(10 * len(rhs))
+            return conjugate_gradients(
+                multiply, precondition, rhs.copy(), relative=LAYER_TOLERANCE, steps=steps
+            ).x
+
+        return Solved(solve, None)
+
+    def posterior(self, layers: Sequence[MatrixLayer], precision: NDArray[np.float64]) -> Solved:
+        nothing = sparse.csr_array((precision.size, 0)), sparse.csr_array((0, 0))
+        prior = Prior(layers, *nothing, np.arange(precision.size), self._transfers(len(layers)))
+        system = System(prior, precision, self.device)
+        return Solved(lambda values: system.conditional_mean(values, MEAN_ERROR * values.size**0.5), None)
+
+
+def solver_for(adjacency: sparse.csr_array, device: Device) -> DirectSolver | IterativeSolver:
+    # The precision of one layer reaches two steps, so its band is twice as wide.
+    if 4 * band_operations(adjacency) <= MAX_DIRECT_OPERATIONS:
+        return DirectSolver(device)
+    return IterativeSolver(adjacency, device)

@@ -1,0 +1,58 @@
+"""A direct solver for positive definite matrices whose entries lie near the diagonal."""
+
+import numpy as np
+from scipy import sparse
+
+from geogmrf.kernels.device import CPU, Batch, Device
+
+PANEL_ROWS = 64
+
+
+def band_operations(matrix: sparse.csr_array) -> float:
+    """About how many operations the factorisation takes. Every row must have an entry."""
+    reach = np.maximum.accumulate(np.maximum.reduceat(matrix.indices, matrix.indptr[:-1]))
+    return float(((reach - np.arange(reach.size, dtype=np.float64)) ** 2).sum())
+
+
+class BandedCholesky:
+    """U'U, in dense panels of rows that are each only as wide as they need to be.
+
+    LAPACK's banded routines take one width for all rows, and solve one column at a time.
+    Raises ``LinAlgError`` if the matrix is not positive definite.
+    """
+
+    def __init__(self, matrix: sparse.csr_array, device: Device = CPU) -> None:
+        xp = device.xp
+        # A panel holds its first row, the inverse of its triangle, and the rest of its rows.
+        self._panels: list[tuple[int, Batch, Batch]] = []
+        self.logdet = 0.0
+        reach = 0
+        for start in range(0, matrix.shape[0], PANEL_ROWS):
+            bounds = matrix.indptr[start : start + PANEL_ROWS + 1]
+            height, entries = bounds.size - 1, slice(bounds[0], bounds[-1])
+            columns = matrix.indices[entries]
+            reach = max(reach, start + height, columns.max(initial=0) + 1)
+            dense = np.zeros((height, reach - start + 1))
+            # Entries left of the panel fall into a spare last column.
+            places = np.repeat(np.arange(height), np.diff(bounds)), np.maximum(columns - start, -1)
+            dense[places] = matrix.data[entries]
+            rows = device.put(dense)[:, :-1]
+            for earlier, _, rest in reversed(self._panels):
+                overlap = rest[:, start - earlier - PANEL_ROWS :]
+                if not overlap.size:
+                    break
+                rows[: overlap.shape[1], : overlap.shape[1]] -= overlap[:, :height].T @ overlap
+            inverse = xp.linalg.inv(xp.linalg.cholesky(rows[:, :height]))
+            self.logdet -= 2 * float(xp.log(inverse.diagonal()).sum())
+            self._panels.append((start, inverse, inverse @ rows[:, height:]))
+
+    def solve(self, rhs: Batch) -> Batch:
+        x = rhs.copy()
+        for start, inverse, rest in self._panels:
+            stop = start + len(inverse)
+            x[start:stop] = inverse @ x[start:stop]
+            x[stop : stop + rest.shape[1]] -= rest.T @ x[start:stop]
+        for start, inverse, rest in reversed(self._panels):
+            stop = start + len(inverse)
+            x[start:stop] = inverse.T @ (x[start:stop] - rest @ x[stop : stop + rest.shape[1]])
+        return x
