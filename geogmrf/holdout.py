@@ -50,7 +50,7 @@ def _gap_patterns(grid: Grid, observed: Sequence[Mask], rng: np.random.Generator
 def _moved_gaps(observed: Mask, patterns: Sequence[Mask], rng: np.random.Generator) -> Mask:
     """Lay one slice's gaps on the observations, somewhere else. Few gaps are laid several times."""
     hidden = np.zeros_like(observed)
-    pattern = patterns[rng.integers(len(patterns))]
+    pattern = patterns[int(rng.integers(len(patterns)))]
     for _ in range(_SHIFTS_TRIED):
         hidden |= observed & np.roll(pattern, rng.integers(observed.shape), axis=(0, 1))
         if hidden.sum() >= HIDDEN_SHARE / 4 * observed.sum():

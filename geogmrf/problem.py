@@ -1,6 +1,5 @@
 """From the keywords of the public functions to data on the model's scale, and fitted models."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -70,7 +69,6 @@ class Options:
     def models(self, graph: Graph, slices: Sequence[Observations]) -> list[DGMRF]:
         """The model of each slice, given or fitted. The slices are on the model's scale."""
         if self.model is not None:
-            _warn_of_other_cells(self.model, graph)
             return [self.model] * len(slices)
         observed = [one for one in slices if not is_empty(one)]
         if not self.per_slice:
@@ -99,15 +97,3 @@ def transformed(observations: Observations, transform: Transform) -> Observation
     if noise is not None:
         noise = transform.forward_noise(observations.values, noise)
     return replace(observations, values=values, noise_std=noise)
-
-
-def _warn_of_other_cells(model: DGMRF, graph: Graph) -> None:
-    if model.cell_size is None or graph.grid is None:
-        return
-    if model.units != graph.grid.units or not np.allclose(model.cell_size, graph.grid.cell_size, 0.05, 0):
-        fitted, given = ("{:.4g} x {:.4g}".format(*size) for size in (model.cell_size, graph.grid.cell_size))
-        warnings.warn(
-            f"The model was fitted on cells of {fitted} {model.units}, and this raster's are {given} "
-            f"{graph.grid.units}. Its ranges count in cells, so fit again if the cells really differ.",
-            stacklevel=5,
-        )

@@ -39,9 +39,9 @@ def posterior_of(result: Result) -> Posterior | None:
         return None
     if posterior.transform.name is None and "posterior_std" in result:
         means, stds = source.rows(mean), source.rows(result["posterior_std"])
-        for one, *moments in zip(posterior.slices, means, stds, strict=True):
+        for one, mean_rows, std_rows in zip(posterior.slices, means, stds, strict=True):
             if isinstance(one, SlicePosterior):
-                one.remember(*moments, error=posterior.std_error)
+                one.remember(mean_rows, std_rows, posterior.std_error)
     return posterior
 
 

@@ -29,7 +29,9 @@ def cloud_mask(
         raise ValueError(f"cover must be between 0 and 1 and size positive, not {cover} and {size}.")
     rows, columns = shape[-2:]
     frequency = np.hypot(np.fft.fftfreq(rows)[:, None], np.fft.rfftfreq(columns))
-    white = np.fft.rfft2(np.random.default_rng(seed).standard_normal(shape))
+    # A stream of its own, or the clouds would lie on the peaks of a field simulated from the same seed.
+    (random,) = np.random.default_rng(seed).spawn(1)
+    white = np.fft.rfft2(random.standard_normal(shape))
     thickness = np.fft.irfft2(white / (1 + (2 * size * frequency) ** 2), (rows, columns))
     return thickness > np.quantile(thickness, 1 - cover, axis=(-2, -1), keepdims=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 _LONG_NAMES = {
@@ -19,10 +20,13 @@ _WITHOUT_UNITS = ("is_observed", "exceedance", "correlation")
 
 def quantity_of(array: xr.DataArray) -> dict[str, Any]:
     """What an array measures. Its other attributes, such as ranges and statistics, go stale on filling."""
-    quantity = {key: array.attrs[key] for key in ("standard_name", "units") if key in array.attrs}
-    long_name = array.attrs.get("long_name")
-    named = long_name if isinstance(long_name, str) else array.name
-    return quantity | {"long_name": "the field" if named is None else str(named)}
+    quantity = {"long_name": "the field" if array.name is None else str(array.name)}
+    for key in ("long_name", "standard_name", "units"):
+        # rioxarray gives a tuple with an entry for each band.
+        entries = set(np.ravel(array.attrs.get(key, ())).tolist())
+        if len(entries) == 1:
+            quantity[key] = str(entries.pop())
+    return quantity
 
 
 def variable_attributes(name: Hashable, quantity: Mapping[str, Any]) -> dict[str, Any]:

@@ -47,10 +47,8 @@ def clean(array: xr.DataArray, label: str = "The data") -> xr.DataArray:
 
 def packing(attributes: dict[Any, Any]) -> tuple[float, float]:
     """The (scale, offset) that attributes or an encoding declare."""
-    return tuple(  # type: ignore[return-value]
-        float(np.ravel(attributes.get(key, neutral))[0])
-        for key, neutral in (("scale_factor", 1), ("add_offset", 0))
-    )
+    scale, offset = attributes.get("scale_factor", 1), attributes.get("add_offset", 0)
+    return float(np.ravel(scale)[0]), float(np.ravel(offset)[0])
 
 
 def _declared_nodata(array: xr.DataArray) -> set[float]:

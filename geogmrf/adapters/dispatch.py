@@ -1,5 +1,6 @@
 """Choose the Source for whatever the user passed."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -80,11 +81,11 @@ def _refuse(keyword: str, value: Any, applies_to: str) -> None:
 def raster_names(dataset: xr.Dataset, companions: dict[str, Any]) -> list[Hashable]:
     """The numeric variables with horizontal dimensions, but for those that serve as companions."""
     roles = [part for value in companions.values() for part in _parts(value)]
-    taken = {role if isinstance(role, str) else role.name for role in roles if _is_in(role, dataset)}
     numeric = {
         name: array
         for name, array in dataset.data_vars.items()
-        if array.ndim >= 2 and array.dtype.kind in "iuf" and name not in taken and not _is_position(array)
+        if array.ndim >= 2 and array.dtype.kind in "iuf"
+        if not _is_position(array) and not any(_stands_for(role, array) for role in roles)
     }
     names = [name for name, array in numeric.items() if has_map_axes(array)] or list(numeric)
     if not names:
@@ -98,19 +99,15 @@ def _parts(companion: Any) -> list[Any]:
     return list(companion) if isinstance(companion, list | tuple) else [companion]
 
 
-def _is_in(role: Any, dataset: xr.Dataset) -> bool:
-    return isinstance(role, str) or (
-        isinstance(role, xr.DataArray)
-        and role.name in dataset
-        and role.dims == dataset[role.name].dims
-        and role.dtype == dataset[role.name].dtype
-    )
+def _stands_for(companion: Any, array: xr.DataArray) -> bool:
+    """A name is not enough to go by: ``sst.notnull()`` and ``0.1 * sst`` are both still called "sst"."""
+    if isinstance(companion, str):
+        return companion == array.name
+    return isinstance(companion, xr.DataArray) and companion.name == array.name and companion.equals(array)
 
 
 def _is_position(array: xr.DataArray) -> bool:
-    return str(array.name).lower() in ("lat", "lon", "latitude", "longitude") or str(array.name).endswith(
-        ("_bnds", "_bounds")
-    )
+    return bool(re.fullmatch(r"lat|lon|latitude|longitude|\w+_(bnds|bounds)", str(array.name).lower()))
 
 
 def from_dataset(

@@ -27,7 +27,7 @@ def as_data_array(values: Any, dims: tuple[str, ...]) -> xr.DataArray:
             values = values.astype(np.float64)
         dim = values.index.name or dims[0]
         return xr.DataArray(values.to_numpy(), {dim: values.index.to_flat_index()}, [dim], values.name)
-    if np.ma.isMA(values):
+    if isinstance(values, np.ma.MaskedArray):
         values = values.astype(np.promote_types(values.dtype, np.float32)).filled(np.nan)
     return xr.DataArray(np.asarray(values), dims=dims)
 

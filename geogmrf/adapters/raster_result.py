@@ -27,7 +27,7 @@ def raster_result(
     quantity, mapping = quantity_of(raster), grid_mapping_name(raster)
     for name, variable in variables.items():
         is_mask = variable.dtype == bool
-        encoding: dict[str, object] = {"rasterio_dtype": "uint8"} if is_mask else {"_FillValue": np.nan}
+        encoding: dict[str, object] = {} if is_mask else {"_FillValue": np.nan}
         if mapping is not None:
             encoding["grid_mapping"] = mapping
         data = variable.data if is_mask else variable.data.astype(raster.dtype, copy=False)

@@ -19,7 +19,7 @@ def displacement(
     y1: NDArray[np.float64],
     x1: NDArray[np.float64],
     spherical: bool,
-) -> NDArray[np.complex128]:
+) -> NDArray[np.inexact]:
     """East + i north between nearby points, in km on the sphere."""
     if not spherical:
         return (x1 - x0) + 1j * (y1 - y0)

@@ -113,11 +113,11 @@ class Axis:
 
 
 def as_indexer(index: NDArray[np.intp]) -> slice | NDArray[np.intp]:
-    """A permutation as a slice where it can be one, so that indexing makes no copy."""
+    """Positions as a slice where they can be one, so that indexing makes no copy."""
     ascending = np.arange(index.size)
     if np.array_equal(index, ascending):
-        return slice(None)
-    return slice(None, None, -1) if np.array_equal(index[::-1], ascending) else index
+        return slice(index.size)
+    return slice(index.size - 1, None, -1) if np.array_equal(index[::-1], ascending) else index
 
 
 def index_axis(dim: Hashable, size: int, *, descending: bool = False, wraps: bool = False) -> Axis:

@@ -195,7 +195,8 @@ def _separate(y: xr.DataArray, x: xr.DataArray) -> tuple[xr.DataArray, xr.DataAr
 def _is_spherical(raster: xr.DataArray, y: xr.DataArray, x: xr.DataArray, crs: "CRS | None") -> bool:
     if y.dtype.kind not in "iuf" or x.dtype.kind not in "iuf" or y.name not in raster.coords:
         return False
-    if np.abs(y.values).max() > 90.001:
+    # Labels such as lon=range(500) count cells. A few overlapping columns are still longitudes.
+    if np.abs(y.values).max() > 90.001 or np.ptp(x.values) > 375:
         return False
     if is_in_degrees(y) and is_in_degrees(x):
         return True

@@ -82,9 +82,10 @@ class UpdatedSlice:
         if not self._variance > 0:
             raise ValueError("The value at that place is already known exactly. Choose a place in a gap.")
         self._gain = self._column / self._variance
-        self._depth: int = getattr(before, "_depth", 0) + 1
-        self.mean = before.mean + self._gain * (value - before.mean[row])
-        self.noise_std = before.noise_std
+        self._depth: int = before._depth + 1 if isinstance(before, UpdatedSlice) else 1
+        self._error = np.inf
+        self.mean: Rows = before.mean + self._gain * (value - before.mean[row])
+        self.noise_std: Rows = before.noise_std
 
     def _conditioned(self, draws: NDArray[np.floating], value: float, seed: int) -> Rows:
         noise = self._noise * np.random.default_rng([seed, self._depth]).standard_normal(len(draws))
@@ -103,7 +104,7 @@ class UpdatedSlice:
         )
 
     def std(self, error: float) -> Rows:
-        if getattr(self, "_error", np.inf) > error:
+        if self._error > error:
             before = self._before.std(error)
             self._error, self._std = error, before * np.sqrt(self._remaining_share(before**2))
             self._std[self._row] = self._noise * np.sqrt(self._gain[self._row])

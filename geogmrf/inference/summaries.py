@@ -46,8 +46,11 @@ def _variances(posterior: Slice, weights: sparse.csr_array) -> Rows:
 def correlation_with(posterior: Slice, row: int, std_error: float) -> Rows:
     """Zero at places that are known exactly."""
     column = covariance_with(posterior, row)
-    spread = posterior.std(std_error) * np.sqrt(max(column[row], 0))
-    correlation = np.divide(column, spread, out=np.zeros_like(column), where=spread != 0)
+    std, exact = posterior.std(std_error), np.sqrt(max(column[row], 0))
+    correlation = np.divide(column, std * exact, out=np.zeros_like(column), where=std * exact != 0)
+    if exact > 0:
+        # The Monte Carlo errors of two stds correlate as the square of this, and the place's own is known.
+        correlation *= (std[row] / exact) ** np.minimum(correlation**2, 1)
     correlation[row] = 1
     return np.clip(correlation, -1, 1)
 
