@@ -1,9 +1,11 @@
 import threading
 
+import geopandas
 import ipywidgets
 import numpy as np
 import pandas as pd
 import pytest
+import rioxarray
 import shapely
 import xarray as xr
 from maps_results import (
@@ -236,6 +238,36 @@ def test_a_result_from_a_file_has_no_controls_that_need_a_model(explore, fitted,
         assert {name for _, name in view.board.menus[0].options} == set(VIEWS) - {"draw", "correlation"}
         with pytest.raises(ValueError, match="needs the model"):
             view.add_measurement(GAP, 1.0)
+
+
+def test_a_result_from_a_geotiff_is_not_taken_for_data_with_gaps(explore, fitted, tmp_path):
+    fitted.rio.to_raster(tmp_path / "result.tif")
+    with rioxarray.open_rasterio(tmp_path / "result.tif") as reopened:
+        view = explore(reopened)
+        assert view.fit_panel is None
+        assert view.select(GAP)["posterior_std"] == pytest.approx(at_gap(fitted, "posterior_std"))
+        assert view.select((0, 0))["is_observed"]
+
+
+def test_polygons_answer_what_if_by_label(explore):
+    x, y = np.mgrid[:8, :8].reshape(2, -1)
+    rate = np.where((x == 4) & (y == 4), np.nan, np.sin(x / 2) + np.cos(y / 3))
+    shapes = shapely.box(176 + x, y, 177 + x, y + 1)
+    shapes = shapely.transform(shapes, lambda xy: xy - np.repeat(x >= 4, 5)[:, None] * [360, 0])
+    frame = geopandas.GeoDataFrame(
+        {"rate": rate}, [f"area {n}" for n in range(64)], geometry=shapes, crs=4326
+    )
+    view = explore(frame, "rate", layers=1).wait()
+    view.show("draw", "correlation")
+    before = view.select("area 36")["posterior_std"]
+    view.add_measurement("area 36", 1.0, noise_std=before / 100)
+    assert view.result.loc["area 36", "posterior_std"] < before / 50
+    region = view.region([(179, 0), (-179, 0), (-179, 1), (179, 1)])
+    assert region["posterior_mean"] == pytest.approx(
+        view.result["posterior_mean"].iloc[[24, 32]].mean(), rel=1e-3
+    )
+    press(view, "Clear")
+    assert view.selection == (None,) * 4 and len(view.measurements) == 1 and view.error is None
 
 
 def test_what_if_shows_correlation_then_adds_and_undoes(explore, fitted):

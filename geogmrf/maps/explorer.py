@@ -27,7 +27,7 @@ from geogmrf.maps.widgets.jobs import Jobs
 from geogmrf.maps.widgets.screen import Screen
 from geogmrf.maps.widgets.text import Text, button, row, set_visible
 from geogmrf.maps.widgets.tools import PROFILE, REGION, Tools
-from geogmrf.maps.wording import label_text
+from geogmrf.maps.wording import slice_text
 from geogmrf.posterior import Posterior
 from geogmrf.problem import check_count
 
@@ -222,10 +222,10 @@ class Explorer(ipywidgets.VBox):
 
     def _slice_control(self, dim: Hashable) -> ipywidgets.HBox:
         slider, labels = self.sliders[dim], self._study.atlas.stack[dim]
-        label = Text("gmrf-note", f"{dim} {label_text(labels[0])}")
+        label = Text("gmrf-note", slice_text(dim, labels, 0))
 
         def move() -> None:
-            label.say(f"{dim} {label_text(labels[slider.value])}")
+            label.say(slice_text(dim, labels, slider.value))
             self._study.position = tuple(one.value for one in self.sliders.values())
             refresh()
 
@@ -236,6 +236,7 @@ class Explorer(ipywidgets.VBox):
 
     def _toolbar(self) -> list[ipywidgets.HBox]:
         home = button("", "Back to the first view", "home")
+        clear = button("Clear", "Remove the selection, line and region", "eraser")
         rescale = button("Fit colours", "Fit the colour scales to what is in view", "adjust")
         export = ipywidgets.ToggleButton(
             description="Figure", tooltip="Save the view as a figure", icon="download"
@@ -258,10 +259,11 @@ class Explorer(ipywidgets.VBox):
         home.on_click(guarded(lambda: self.board.look_at(self._study.atlas.home)))
         rescale.on_click(guarded(lambda: self.board.fit_colours(to_view=True)))
         export.observe(guarded(lambda: set_visible(saving, export.value)), "value")
+        clear.on_click(guarded(self.tools.clear))
         save.on_click(guarded(write))
         self.outline.observe(guarded(outline), "value")
         return [
-            row(self.tools.choice, row(self.outline, rescale, export, home)).add_class("gmrf-toolbar"),
+            row(self.tools.choice, row(self.outline, clear, rescale, export, home)).add_class("gmrf-toolbar"),
             saving,
         ]
 

@@ -51,14 +51,14 @@ def draw_view(
         if column:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
-        fading = "" if legend.faded_at is None else f"; grey at a std of {legend.faded_at:.2g}"
         figure.colorbar(
             ScalarMappable(legend.scale.norm, legend.scale.cmap),
             ax=ax,
             location="bottom",
             aspect=35,
             pad=0.03,
-            label=plain(legend.label + fading),
+            label=plain(legend.label),
+            extend=legend.scale.open_ends,
         )
     if profile is not None:
         draw_profile(figure.add_subplot(rows[1, :]), study, profile)

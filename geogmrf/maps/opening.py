@@ -1,13 +1,15 @@
 """Tell a result from data with gaps, and bring either into the form that the map shows."""
 
+import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from geogmrf.adapters.attributes import variable_attributes
 from geogmrf.adapters.base import Result
 from geogmrf.graphs.raster_crs import select_raster
 from geogmrf.maps.drawing.atlas import Atlas, FrameAtlas, RasterAtlas
@@ -23,7 +25,7 @@ class Opened:
     result: Result
     """For data with gaps: only the observations, as ``filled`` and ``is_observed``."""
     posterior: Posterior | None = None
-    needs_fit: bool = field(default=False, kw_only=True)
+    needs_fit: bool = False
 
 
 def open_data(data: Any, column: Hashable | None, keywords: Mapping[str, Any]) -> Opened:
@@ -33,19 +35,42 @@ def open_data(data: Any, column: Hashable | None, keywords: Mapping[str, Any]) -
     if result is None:
         source = Options(**{k: v for k, v in keywords.items() if k != "std_error"}).source(data, column)
         values = np.stack([one.values for one in source.slices])
-        return Opened(source.wrap({"filled": values, "is_observed": ~np.isnan(values)}), needs_fit=True)
+        observations = source.wrap({"filled": values, "is_observed": ~np.isnan(values)})
+        observations.attrs["geogmrf_column"] = column or ""
+        return Opened(observations, needs_fit=True)
     if keywords:
         raise TypeError(f"{list(keywords)} would steer a fit, but this is a result already. Leave them out.")
     return Opened(result, posterior_of(result))
 
 
 def _result_in(data: Any, column: Hashable | None) -> "Result | None":
+    if isinstance(data, xr.Dataset) and list(data) == ["band_data"]:
+        data = data["band_data"]
+    if isinstance(data, xr.DataArray):
+        return _from_bands(data)
     if not isinstance(data, xr.Dataset | pd.DataFrame):
         return None
-    if "posterior_mean" in data and column is None:
+    if "posterior_mean" in data and column in (None, data.attrs.get("geogmrf_column")):
         return data
-    if isinstance(data, pd.DataFrame):
+    return _one_of_several(data, column) if isinstance(data, xr.Dataset) else None
+
+
+def _from_bands(raster: xr.DataArray) -> xr.Dataset | None:
+    """A result from a GeoTIFF, whose bands are described by the variables' names or long names."""
+    descriptions = raster.attrs.get("long_name")
+    if "band" not in raster.dims or not isinstance(descriptions, tuple):
         return None
+    parts = {}
+    for name in VARIABLES:
+        pattern = rf"{name}(?:_\d+)?|{_long_name_pattern(name)}"
+        if bands := [band for band, text in enumerate(descriptions) if re.fullmatch(pattern, str(text))]:
+            part = raster.isel(band=bands if len(bands) > 1 else bands[0]).drop_vars("band", errors="ignore")
+            parts[name] = part.assign_attrs(long_name=descriptions[bands[0]])
+    return xr.Dataset(parts, attrs=_provenance(raster)) if "posterior_mean" in parts else None
+
+
+def _one_of_several(data: xr.Dataset, column: Hashable | None) -> xr.Dataset | None:
+    """From the result of a whole Dataset, where each name starts with its variable's."""
     suffix = "_posterior_mean"
     names = [str(name).removesuffix(suffix) for name in data.data_vars if str(name).endswith(suffix)]
     if column is None and len(names) > 1:
@@ -56,8 +81,15 @@ def _result_in(data: Any, column: Hashable | None) -> "Result | None":
     parts = {
         name: select_raster(data, f"{prefix}_{name}") for name in VARIABLES if f"{prefix}_{name}" in data
     }
-    made = parts.get("filled", parts["posterior_mean"]).attrs
-    return xr.Dataset(parts, attrs={key: value for key, value in made.items() if key.startswith("geogmrf_")})
+    return xr.Dataset(parts, attrs=_provenance(parts.get("filled", parts["posterior_mean"])))
+
+
+def _provenance(array: xr.DataArray) -> dict[str, Any]:
+    return {key: value for key, value in array.attrs.items() if key.startswith("geogmrf_")}
+
+
+def _long_name_pattern(name: str) -> str:
+    return variable_attributes(name, {"long_name": "(.*)"})["long_name"]
 
 
 def atlas_of(result: Result, *, mercator: bool) -> Atlas:
@@ -74,12 +106,11 @@ def quantity_in(result: Result) -> tuple[str, str]:
     """The name of what was measured, and its units."""
     if not isinstance(result, xr.Dataset):
         return str(result.attrs.get("geogmrf_column", "")), ""
-    attributes = result[_main_variable(result)].attrs
-    name = (
-        str(attributes.get("long_name", "")).removeprefix("posterior mean of ").removesuffix(", gaps filled")
-    )
+    main = _main_variable(result)
+    attributes = result[main].attrs
+    named = re.fullmatch(_long_name_pattern(main), str(attributes.get("long_name", "")))
     units = str(attributes.get("units", ""))
-    return "" if name == "the field" else name, "" if units == "1" else units
+    return named[1] if named and named[1] != "the field" else "", "" if units == "1" else units
 
 
 def _main_variable(result: xr.Dataset) -> str:

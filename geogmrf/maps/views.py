@@ -11,6 +11,7 @@ from geogmrf.maps.drawing.picture import Canvas, Pixels
 from geogmrf.maps.drawing.scales import CORRELATION, PROBABILITY, Colouring, Scale, std_scale
 from geogmrf.maps.drawing.viewport import Floats
 from geogmrf.maps.study import Sheet, Study
+from geogmrf.maps.wording import rounded_text
 from geogmrf.posterior import Posterior
 from geogmrf.transforms import Identity
 
@@ -31,10 +32,10 @@ VIEWS = {
     "predictive_std": View("Std of a new measurement", "predictive_std", ("predictive_std",)),
     "observations": View("Observations", "value", ("filled", "is_observed")),
     "filled": View("Filled field", "value", ("filled", "posterior_mean")),
-    "faded": View("Mean, faded where uncertain", "value", _MOMENTS),
+    "faded": View("Mean, faded by its std", "value", _MOMENTS),
     "exceedance": View("Probability of exceeding", "probability", _MOMENTS),
     "draw": View("Posterior draw", "value", _MOMENTS),
-    "correlation": View("Correlation with the selection", "correlation", _MOMENTS),
+    "correlation": View("Correlation with a place", "correlation", _MOMENTS),
 }
 
 
@@ -116,7 +117,12 @@ class Painter:
         label = f"{view.label} ({units})" if units and name != "correlation" else view.label
         if name == "exceedance":
             label = f"{view.label} {self.threshold:g} {units}".strip()
-        return Legend(label, self.scale(view.scale), self.scale("std").high if name == "faded" else None)
+        if name == "correlation" and self.anchor is None:
+            label += ": click one"
+        faded_at = self.scale("std").high if name == "faded" else None
+        if faded_at is not None:
+            label += f": grey at ± {rounded_text(faded_at, faded_at)}"
+        return Legend(label, self.scale(view.scale), faded_at)
 
     def scale(self, kind: str) -> Scale:
         scales = self._scales = self._scales or self._fitted_scales()

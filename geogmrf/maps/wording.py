@@ -1,6 +1,6 @@
 """Numbers and positions as short plain text."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -9,15 +9,18 @@ from geogmrf.maps.drawing.projection import nearest_turn
 from geogmrf.maps.study import Study
 
 
+def rounded_text(number: float, precision: float) -> str:
+    """Down to the second digit of ``precision``."""
+    if not precision > 1e-6 * abs(number):
+        return f"{number:.6g}"
+    decimals = 1 - int(np.floor(np.log10(precision)))
+    rounded = round(number, decimals) + 0.0
+    return f"{rounded:,.{max(decimals, 0)}f}" if -6 < decimals < 7 else f"{rounded:.6g}"
+
+
 def estimate_text(mean: float, std: float, units: str) -> str:
-    """With the digits that the std supports."""
-    if not std > 1e-6 * abs(mean):
-        return f"{mean:.6g}{'' if np.isnan(std) else f' ± {std:.2g}'} {units}".strip()
-    decimals = 1 - int(np.floor(np.log10(std)))
-    if not -6 < decimals < 7:
-        return f"{mean:.5g} ± {std:.2g} {units}".strip()
-    shown = (f"{round(number, decimals):,.{max(decimals, 0)}f}" for number in (mean, std))
-    return f"{' ± '.join(shown)} {units}".strip()
+    spread = "" if np.isnan(std) else f" ± {rounded_text(std, std)}"
+    return f"{rounded_text(mean, std)}{spread} {units}".strip()
 
 
 def longitude_text(longitude: float) -> str:
@@ -34,7 +37,9 @@ def place_text(study: Study, reading: pd.Series) -> str:
     x, y = reading["x"], reading["y"]
     is_spherical = study.atlas.projection.spherical
     where = f"{latitude_text(y)} {longitude_text(x)}" if is_spherical else f"x {x:.8g}, y {y:.8g}"
-    return where if reading.name is None else f"{reading.name} · {where}"
+    if reading.name is None:
+        return where
+    return f"{'' if isinstance(reading.name, str) else 'row '}{reading.name} · {where}"
 
 
 def reading_text(study: Study, reading: pd.Series) -> str:
@@ -55,19 +60,20 @@ def region_text(study: Study, region: pd.Series) -> str:
     if not region["area"] > 0:
         return "The region holds no values."
     mean = estimate_text(region["posterior_mean"], region["posterior_std"], study.units)
-    return f"Regional mean {mean} · 95% interval {region['lower']:.5g} to {region['upper']:.5g}"
+    lower, upper = (rounded_text(region[end], region["posterior_std"]) for end in ("lower", "upper"))
+    return f"Regional mean {mean} · 95% interval {lower} to {upper}"
 
 
-def label_text(label: Any) -> str:
-    """A coordinate of the stack, without a midnight that says nothing."""
-    return f"{label:.6g}" if isinstance(label, float | np.floating) else str(label).removesuffix(" 00:00:00")
+def slice_text(dim: Hashable, labels: pd.Index, position: int) -> str:
+    if labels.dtype.kind == "f":
+        return f"{dim} {labels[position]:.6g}"
+    # As a whole, an index of dates leaves out the time of day only if all are midnight.
+    return f"{dim} {labels.astype(str)[position]}"
 
 
 def title_text(study: Study) -> str:
-    slices = (
-        f"{dim} {label_text(labels[at])}"
-        for (dim, labels), at in zip(study.atlas.stack.items(), study.position, strict=True)
-    )
+    stack = study.atlas.stack
+    slices = (slice_text(dim, stack[dim], at) for dim, at in study.indexers(study.position).items())
     return " · ".join(part for part in (study.name, *slices) if part)
 
 

@@ -21,6 +21,8 @@ class Scale:
     low: float
     high: float
     is_log: bool = False
+    open_ends: str = "neither"
+    """Where values may lie beyond the limits, as matplotlib's ``extend``."""
 
     @property
     def norm(self) -> Normalize:
@@ -76,13 +78,13 @@ class Colouring:
             low, high = high - pad if self.low is None else low, low + pad if self.high is None else high
         is_skewed = np.count_nonzero(values < high / 8) > np.count_nonzero(values >= high / 8)
         is_log = 0 < low < high / _RATIO_FOR_LOG_SCALE and is_skewed
-        return Scale(colormaps.get_cmap(self.cmap or cmap), float(low), float(high), bool(is_log))
+        return Scale(colormaps.get_cmap(self.cmap or cmap), float(low), float(high), bool(is_log), "both")
 
 
 def std_scale(stds: Floats, *, is_log: bool = False) -> Scale:
     """Gaps may be a small share of the map, so only the very largest stds are cut off."""
     stds = stds[stds > 0]
     least, most = np.percentile(stds, [1, 99.7]) if stds.size else (0.0, 1.0)
-    if is_log and 0 < least < most:
-        return Scale(colormaps[STD_COLOURS], float(least), float(most), is_log=True)
-    return Scale(colormaps[STD_COLOURS], float(least) if most / 2 < least < most else 0.0, float(most))
+    if (0 if is_log else most / 2) < least < most:
+        return Scale(colormaps[STD_COLOURS], float(least), float(most), is_log, "both")
+    return Scale(colormaps[STD_COLOURS], 0.0, float(most), False, "max")

@@ -24,6 +24,7 @@ class Board:
         # Jobs repaint from their own thread.
         self._lock = threading.RLock()
         self._canvas: Canvas | None = None
+        self._subjects: dict[int, object] = {}
         self._has_been_shown = self._is_updating = False
         self._framed = study.atlas.home
         self.marks: Callable[[], Sequence[Mark]] = list
@@ -143,6 +144,11 @@ class Board:
             if self._canvas is None or self._canvas.viewport != viewport:
                 self._canvas = Canvas(atlas.footprints, viewport)
             for side, name in enumerate(self.views):
+                subject = name, self._study.sheet, viewport, self._painter.anchor
+                # While a new draw or threshold is worked out, the last one stays, with its legend.
+                if self._painter.is_waiting(name) and self._subjects.get(side) == subject:
+                    continue
+                self._subjects[side] = subject
                 self.screen.show(side, data_url(self._painter.paint(name, self._canvas)), viewport.bounds)
                 self._legends[side].value = colour_bar(self._painter.legend(name))
             self._scale_bar.value = scale_bar(atlas.projection, self.screen.viewport, atlas.distance_units)

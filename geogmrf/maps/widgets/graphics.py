@@ -24,17 +24,16 @@ _THEME_INK = "#010203"
 def colour_bar(legend: Legend) -> str:
     scale = legend.scale
     stops = ",".join("#{:02x}{:02x}{:02x}".format(*colour[:3]) for colour in scale.palette[::15])
-    background, label = f"linear-gradient(to right,{stops})", legend.label
+    background = f"linear-gradient(to right,{stops})"
     if legend.faded_at is not None:
         background = f"linear-gradient(transparent,rgb{FADED}),{background}"
-        label += f": grey at a std of {legend.faded_at:.2g}"
     ticks = "".join(
         f'<span style="left:{100 * share:.1f}%">{tick + 0:.7g}</span>'
         for tick, share in zip(scale.ticks(), scale.fraction(scale.ticks()), strict=True)
     )
     return (
-        f'<div class="gmrf-bar" style="background:{background}"></div>'
-        f'<div class="gmrf-ticks">{ticks}</div><div class="gmrf-caption">{escape(label)}</div>'
+        f'<div class="gmrf-bar gmrf-open-{scale.open_ends}" style="background:{background}"></div>'
+        f'<div class="gmrf-ticks">{ticks}</div><div class="gmrf-caption">{escape(legend.label)}</div>'
     )
 
 
@@ -42,7 +41,8 @@ def scale_bar(projection: Projection, viewport: Viewport, units: str) -> str:
     """True for the middle of the view."""
     x, y = viewport.bounds.centre
     pixel = projection.distances(*projection.to_data([x, x + viewport.pixel_size], [y, y]))[-1]
-    if not pixel > 0:
+    # No one scale holds over much of the globe.
+    if not pixel > 0 or (projection.is_periodic and viewport.bounds.width > 100):
         return ""
     longest = _LONGEST_SCALE_BAR * pixel
     length = max(n for n in np.array([0.5, 1, 2, 5]) * 10 ** np.floor(np.log10(longest)) if n <= longest)

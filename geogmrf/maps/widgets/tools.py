@@ -96,6 +96,10 @@ class Tools:
             self._update_region()
         self._update_panel()
 
+    def clear(self) -> None:
+        self._place, self._paths = None, {PROFILE: [], REGION: []}
+        self.refresh()
+
     def add(self, place: int, value: float, noise_std: float | None) -> Future[None]:
         position = self._study.position
 
@@ -130,8 +134,8 @@ class Tools:
         if self.choice.options != options:
             chosen, self.choice.options = self.choice.value, options
             self.choice.value = chosen if chosen in options else INSPECT
-        self._board.refresh()
         self.select(self._place)
+        self._board.refresh()
         self.hover.say("")
         self._update_profile()
         self._update_region()
