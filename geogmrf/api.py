@@ -145,4 +145,4 @@ def _posterior(data: Any, column: Hashable | None, options: Options, std_error: 
         else SlicePosterior(partial(solver, model, source.graph, one))
         for model, one in zip(models, slices, strict=True)
     ]
-    return Posterior(source, models, posteriors, options.seed, std_error)
+    return Posterior(source, models, posteriors, options.seed, std_error, column)

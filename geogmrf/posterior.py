@@ -1,7 +1,7 @@
 """What is known about a field after seeing the data, in the user's own layout and units."""
 
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
@@ -49,6 +49,7 @@ class Posterior:
     slices: Sequence[Slice]
     seed: int = 0
     std_error: float = STD_ERROR
+    column: Hashable | None = None
     added: Mapping[int, float] = field(default_factory=dict)
     """The values that ``with_observation`` added, by row."""
 
@@ -231,6 +232,8 @@ class Posterior:
             noise_std=noise if isinstance(noise, float) else None,
             needs=[name for name, needed in needs.items() if needed],
         )
+        if self.column is not None:
+            attributes["geogmrf_column"] = str(self.column)
         if (grid := self.source.graph.grid) is not None:
             attributes["geogmrf_grid_shape"] = "{} x {}".format(*grid.shape)
         if self.source.covariate_names:
@@ -247,7 +250,7 @@ class Posterior:
         named = {f"{dim}_{label}": rows for label, rows in zip(labels, layers, strict=True)}
         wrapped = self.source.wrap(named)
         if not isinstance(wrapped, xr.Dataset):
-            return wrapped[[*named, wrapped.geometry.name]]
+            return wrapped[[*named, *wrapped.columns[wrapped.dtypes.astype(str) == "geometry"]]]
         first = wrapped[next(iter(named))]
         array = wrapped[list(named)].to_dataarray(dim, name=f"{dim}s").assign_coords({dim: list(labels)})
         array.attrs, array.encoding = first.attrs, first.encoding

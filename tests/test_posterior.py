@@ -106,7 +106,7 @@ def test_draws_quantiles_and_exceedance_agree(posterior, gap):
 def test_correlation_matches_dense_algebra(posterior, gap):
     covariance = dense_posterior(cloudy())[1]
     expected = covariance[gap[0]] / np.sqrt(covariance.diagonal() * covariance[gap[0], gap[0]])
-    np.testing.assert_allclose(posterior.correlation(gap[1]).values.ravel(), expected, atol=0.06)
+    np.testing.assert_allclose(posterior.correlation(gap[1]).values.ravel(), expected, rtol=0.12, atol=0.005)
 
 
 def test_added_observations_give_the_posterior_of_the_larger_data(posterior, gap):
@@ -133,6 +133,18 @@ def test_the_best_next_place_removes_nearly_the_most_variance(posterior):
 def test_a_bad_place_is_refused(posterior, place, message):
     with pytest.raises(ValueError, match=message):
         posterior.with_observation(place, 1.0)
+
+
+def test_a_table_gets_its_answers_by_row():
+    cells = cloudy()[::3, ::3].to_dataframe().reset_index().rename(index="p{}".format)
+    frame = geopandas.GeoDataFrame(cells, geometry=geopandas.points_from_xy(cells.x, cells.y))
+    posterior = geogmrf.condition(frame, "height", model=MODEL)
+    result, place = posterior.result(), posterior.best_next_place()
+    assert result.attrs["geogmrf_column"] == "height" and np.isnan(frame.loc[place, "height"])
+    assert list(posterior.sample(2)) == ["draw_0", "draw_1", "geometry"]
+    np.testing.assert_allclose(posterior.quantile(0.5), result["posterior_mean"])
+    updated = geogmrf.posterior_of(result).with_observation(place, 12.0, noise_std=0).result().loc[place]
+    assert (updated["posterior_mean"], updated["posterior_std"]) == pytest.approx((12, 0))
 
 
 def test_slices_of_a_stack():

@@ -61,6 +61,12 @@ def test_packing_applies_once_and_is_dropped(packed_file, tmp_path, opener):
     assert_same_answer(reopened.squeeze().sortby("y"), fill(cloudy()), 3e-3)
 
 
+def test_each_band_has_its_own_packing():
+    bands = xr.DataArray(np.full((2, 1, 1), 10), {"band": [1, 2]}, ("band", "y", "x"))
+    bands.attrs = {"scales": (0.1, 2.0), "add_offset": 5.0}
+    assert clean(bands).values.ravel().tolist() == [6, 25] and clean(bands.sel(band=2)).item() == 25
+
+
 def test_signed_storage_of_unsigned_values():
     stored = xr.DataArray(np.array([[-56, 5, -1]], np.int8), attrs={"_Unsigned": "true", "_FillValue": -1})
     np.testing.assert_array_equal(clean(stored), [[200, 5, np.nan]])

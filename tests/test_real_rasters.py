@@ -36,7 +36,11 @@ def test_decoded_or_not_a_file_reads_the_same(
         for decode in (True, False)
     )
     grid = raw.graph.grid
-    assert (grid.shape, grid.wraps, raw.crs.to_epsg(min_confidence=25)) == (shape, wraps, epsg)
+    assert (grid.shape, grid.wraps, (raw.crs.source_crs if raw.crs.is_bound else raw.crs).to_epsg()) == (
+        shape,
+        wraps,
+        epsg,
+    )
     assert grid.cell_size == pytest.approx((cell_size, cell_size), 0.01)
     np.testing.assert_allclose(raw.slices[-1].values, decoded.slices[-1].values, 1e-6)
 

@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
-PACKING_ATTRIBUTES = ("scale_factor", "add_offset", "_Unsigned")
+PACKING_ATTRIBUTES = ("scale_factor", "add_offset", "scales", "offsets", "_Unsigned")
 
 _NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 1e10)
 _INTEGER_LIMITS = (255, 32767, 65535, 2**31 - 1, 2**32 - 1, -128, -32766, -32767, -32768, -(2**31))
@@ -28,8 +28,8 @@ def clean(array: xr.DataArray, label: str = "The data") -> xr.DataArray:
     stored = array.variable
     if str(array.attrs.get("_Unsigned", "")).lower() == "true" and array.dtype.kind == "i":
         stored = stored.astype(f"u{array.dtype.itemsize}")
-    scale, offset = (1.0, 0.0) if packing(array.encoding) != (1, 0) else packing(array.attrs)
-    is_packed = (scale, offset) != (1, 0)
+    scale, offset = _pending_packing(array)
+    is_packed = bool(np.any(scale != 1) or np.any(offset != 0))
     single = np.can_cast(array.dtype, np.float32) and not is_packed
     values = stored.astype(np.float32 if single else np.float64, copy=False)
     for nodata in _declared_nodata(array):
@@ -49,6 +49,18 @@ def packing(attributes: dict[Any, Any]) -> tuple[float, float]:
     """The (scale, offset) that attributes or an encoding declare."""
     scale, offset = attributes.get("scale_factor", 1), attributes.get("add_offset", 0)
     return float(np.ravel(scale)[0]), float(np.ravel(offset)[0])
+
+
+def _pending_packing(array: xr.DataArray) -> list[float | xr.Variable]:
+    """The scale and offset that are still to be applied. rioxarray lists them by band where they differ."""
+    if packing(array.encoding) != (1, 0):
+        return [1.0, 0.0]
+    pending: list[float | xr.Variable] = list(packing(array.attrs))
+    for position, key in enumerate(("scales", "offsets")):
+        if key in array.attrs and "band" in array.coords:
+            band = array["band"].variable
+            pending[position] = xr.Variable(band.dims, np.array(array.attrs[key], float)[band.values - 1])
+    return pending
 
 
 def _declared_nodata(array: xr.DataArray) -> set[float]:

@@ -3,10 +3,13 @@
 import argparse
 import csv
 import warnings
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
+
+from geogmrf.adapters.table import DEGREE_NAMES, MISSING_WORDS, position_columns
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -14,9 +17,6 @@ if TYPE_CHECKING:
 OUTPUT_SUFFIXES = (".gpkg", ".geojson", ".csv")
 
 _TEXT_SUFFIXES = {".csv", ".tsv", ".txt"}
-_PLANAR_NAMES = {"x": ("x", "easting"), "y": ("y", "northing")}
-_DEGREE_NAMES = {"x": ("lon", "long", "lng", "longitude"), "y": ("lat", "latitude")}
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 def read(arguments: argparse.Namespace) -> "GeoDataFrame":
@@ -41,14 +41,22 @@ def _read_points(arguments: argparse.Namespace) -> "GeoDataFrame":
     import geopandas
 
     table = _read_text(arguments)
-    x, y = (_column(table, getattr(arguments, axis) or _find(table, axis), f"--{axis}") for axis in "xy")
-    used = [_column(table, arguments.variable, "--column")]
-    used += [
-        _column(table, name, "--covariates") for name in arguments.covariates or () if not arguments.grid
+    found_x, found_y, in_degrees = position_columns(table) or (None, None, False)
+    if not (arguments.x or found_x) or not (arguments.y or found_y):
+        raise ValueError(
+            f"No coordinates were found among {list(table)}. Name them with --x and --y, "
+            "or pass --skip-rows if that is not the header."
+        )
+    x, y = _column(table, arguments.x or found_x, "--x"), _column(table, arguments.y or found_y, "--y")
+    if arguments.x or arguments.y:
+        in_degrees = x.lower() in DEGREE_NAMES["x"] and y.lower() in DEGREE_NAMES["y"]
+    # On a grid the covariates are rasters, and otherwise columns.
+    covariates = [] if arguments.grid else arguments.covariates or []
+    used = [
+        _column(table, arguments.variable, "--column"),
+        *(_column(table, name, "--covariates") for name in covariates),
     ]
-    used += [name for name in arguments.covariates or () if arguments.grid and name in table]
     numbers = {name: _numbers(table[name], arguments) for name in (x, y, *used)}
-    in_degrees = x.lower() in _DEGREE_NAMES["x"] and y.lower() in _DEGREE_NAMES["y"]
     crs = arguments.crs or ("EPSG:4326" if in_degrees else None)
     points = geopandas.GeoSeries.from_xy(numbers[x], numbers[y], crs=crs)
     placed = numbers[x].notna() & numbers[y].notna()
@@ -90,19 +98,11 @@ def _read_text(arguments: argparse.Namespace) -> pd.DataFrame:
     return table.iloc[1:].set_axis(names.rename(None), axis=1)
 
 
-def _find(table: pd.DataFrame, axis: str) -> str | None:
-    for names in (_PLANAR_NAMES, _DEGREE_NAMES):
-        found = {key: [name for name in table if name.lower() in names[key]] for key in names}
-        if all(len(columns) == 1 for columns in found.values()):
-            return found[axis][0]
-    return None
-
-
-def _column(table: pd.DataFrame, name: str | None, option: str) -> str:
+def _column(table: pd.DataFrame, name: Hashable | None, option: str) -> str:
     if name is None or name not in table:
         cause = "A column must be named" if name is None else f"There is no column {name!r}"
         raise ValueError(f"{cause}. Pass {option} with one of {list(table)}.")
-    return name
+    return str(name)
 
 
 def _numbers(cells: pd.Series, arguments: argparse.Namespace) -> pd.Series:
@@ -112,7 +112,7 @@ def _numbers(cells: pd.Series, arguments: argparse.Namespace) -> pd.Series:
         # Swapped, so that a point as thousands separator is refused and not misread.
         text = text.str.translate(str.maketrans(",.", ".,"))
     numbers = pd.to_numeric(text, errors="coerce")
-    unread = cells[numbers.isna() & ~text.str.lower().isin(_MISSING)]
+    unread = cells[numbers.isna() & ~text.str.lower().isin(MISSING_WORDS)]
     if len(unread):
         raise ValueError(
             f"Line {unread.index[0]} has {unread.iloc[0]!r} as {cells.name!r}, which is no number. "
@@ -126,10 +126,7 @@ def write(result: "GeoDataFrame", path: Path) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
             result.to_file(path)
-    elif (
-        _find(pd.DataFrame(columns=result.columns.map(str)), "x")
-        and (result.geom_type.dropna() == "Point").all()
-    ):
+    elif position_columns(result) and (result.geom_type.dropna() == "Point").all():
         result.drop(columns=result.geometry.name).to_csv(path, index=False)
     else:
         result.to_csv(path, index=False)
