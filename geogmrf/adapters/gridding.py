@@ -109,7 +109,7 @@ def _report_unused(n_used: int, n_stations: int, column: Hashable) -> None:
         )
     if n_used < n_stations:
         warnings.warn(
-            f"{n_stations - n_used} of {n_stations} points lie outside the grid or its domain, and are not used.",
+            f"{n_stations - n_used} of {n_stations} points lie off the grid or its domain, and are unused.",
             stacklevel=7,
         )
 

@@ -24,7 +24,7 @@ Floats = NDArray[np.float64]
 # Up to this many nodes and measurements, one probe for each makes the expectation exact.
 MAX_EXACT_PROBES = 400
 # Otherwise the parameters' simulation error is 1 / sqrt(probes) of their standard error.
-MIN_PROBES, MAX_PROBES, PROBE_ENTRIES = 12, 96, 60_000
+MIN_PROBES, MAX_PROBES, PROBE_ENTRIES = 8, 96, 60_000
 MIN_INFLATION = 1e-4
 
 
@@ -193,7 +193,7 @@ class Evaluation:
 
     @cached_property
     def derivatives(self) -> tuple[Floats, Floats]:
-        """The gradient by ``parameters.vector()``, and the average information, which stands for curvature."""
+        """The gradient by ``parameters.vector()``, and the average information as its curvature."""
         likelihood, xp = self._of, self._of.device.xp
         n_nodes, n_probes = likelihood.degree.size, likelihood.probes.shape[1]
         innovations, tangents = self._tangents(self._mean)

@@ -1,7 +1,7 @@
 """The solves that a graph's likelihood needs: direct where the band is narrow, and otherwise iterative."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +10,21 @@ from scipy import sparse
 
 from geogmrf.inference.system import System
 from geogmrf.kernels.device import Batch, Device, Resident, blend, empty_rows
-from geogmrf.kernels.sparse import SparseMatrix, compact, product
+from geogmrf.kernels.sparse import SparseMatrix
 from geogmrf.model.graph_layer import MatrixLayer
 from geogmrf.model.prior import Prior
 from geogmrf.solvers.aggregation import aggregation_transfers
 from geogmrf.solvers.banded import BandedCholesky, band_operations
 from geogmrf.solvers.cg import conjugate_gradients
+from geogmrf.solvers.stack_factor import stack_precision
 
 Solve = Callable[[Batch], Batch]
 
 # For one layer. The cost grows with the square of the depth.
 MAX_DIRECT_OPERATIONS = 2e10
 # In posterior std, as the root mean square over nodes and columns.
-MEAN_ERROR = 3e-3
-LAYER_TOLERANCE = 1e-3
+MEAN_ERROR = 2e-2
+LAYER_TOLERANCE = 3e-3
 
 
 class Solved(NamedTuple):
@@ -44,8 +45,8 @@ class DirectSolver:
 
     def posterior(self, layers: Sequence[MatrixLayer], precision: NDArray[np.float64]) -> Solved:
         """Maps the measurements' mean at each node to the posterior mean."""
-        root = reduce(product, [layer.matrix() for layer in reversed(layers)])
-        solve, logdet = self.symmetric(product(compact(root.T), root) + sparse.diags_array(precision))
+        prior = stack_precision([layer.matrix() for layer in layers])
+        solve, logdet = self.symmetric(prior + sparse.diags_array(precision))
         weights = self.device.put(precision[:, None])
         return Solved(lambda values: solve(weights * values), logdet)
 
@@ -80,7 +81,7 @@ class IterativeSolver:
 
 
 def solver_for(adjacency: sparse.csr_array, device: Device) -> DirectSolver | IterativeSolver:
-    # The precision of one layer reaches two steps, so its band is twice as wide.
-    if 4 * band_operations(adjacency) <= MAX_DIRECT_OPERATIONS:
+    # The precision of one layer reaches two steps.
+    if band_operations(adjacency, 2) <= MAX_DIRECT_OPERATIONS:
         return DirectSolver(device)
     return IterativeSolver(adjacency, device)

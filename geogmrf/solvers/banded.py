@@ -8,10 +8,15 @@ from geogmrf.kernels.device import CPU, Batch, Device
 PANEL_ROWS = 64
 
 
-def band_operations(matrix: sparse.csr_array) -> float:
-    """About how many operations the factorisation takes. Every row must have an entry."""
-    reach = np.maximum.accumulate(np.maximum.reduceat(matrix.indices, matrix.indptr[:-1]))
-    return float(((reach - np.arange(reach.size, dtype=np.float64)) ** 2).sum())
+def band_operations(matrix: sparse.csr_array, power: int) -> float:
+    """About how many operations it takes to factorise a matrix with the pattern of this one's ``power``."""
+    rows = np.arange(matrix.shape[0])
+    reach = rows.copy()
+    np.maximum.at(reach, np.repeat(rows, np.diff(matrix.indptr)), matrix.indices)
+    reach, furthest = np.maximum.accumulate(reach), rows
+    for _ in range(power):
+        furthest = reach[furthest]
+    return float(np.square(furthest - rows, dtype=np.float64).sum())
 
 
 class BandedCholesky:

@@ -73,7 +73,7 @@ def spectrum_of(adjacency: sparse.csr_array, seed: int = 0) -> Spectrum:
 
 
 def _coloured_probes(matrix: sparse.csr_array, seed: int) -> NDArray[np.float64]:
-    """Random signs, each node in one probe. The noise comes only from distant pairs, which hardly interact."""
+    """Random signs, each node in one probe. Noise comes only from distant pairs, which hardly interact."""
     n_nodes = matrix.shape[0]
     n_probes = 8 * int(np.ceil(PROBE_BUDGET / np.sqrt(n_nodes) / 8))
     probes = np.zeros((n_nodes, n_probes))
