@@ -16,9 +16,10 @@ from geogmrf.maps.selection import MARK_COLOURS, Mark
 from geogmrf.maps.study import Study
 from geogmrf.maps.views import Painter
 from geogmrf.maps.wording import latitude_text, longitude_text, title_text
-from geogmrf.plotting.style import plain
+from geogmrf.plotting.style import GAP_COLOUR, plain
 
 PRINT_DENSITY = 3
+_ROUND_STEPS = [1, 2, 5, 10]
 _MAP_INCHES = 4.4
 _BAND_COLOUR = "#2a86d6"
 
@@ -46,7 +47,7 @@ def draw_view(
         ax.imshow(painter.paint(name, canvas), extent=(left, right, bottom, top))
         for mark in marks:
             _draw_mark(ax, mark)
-        ax.set(xlim=(shown.left, shown.right), ylim=(shown.bottom, shown.top), facecolor="#f4f4f4")
+        ax.set(xlim=(shown.left, shown.right), ylim=(shown.bottom, shown.top), facecolor=GAP_COLOUR)
         _label_axes(ax, study.atlas.projection, study.atlas.distance_units, shown)
         if column:
             ax.set_ylabel("")
@@ -55,7 +56,8 @@ def draw_view(
             ScalarMappable(legend.scale.norm, legend.scale.cmap),
             ax=ax,
             location="bottom",
-            aspect=35,
+            aspect=32,
+            shrink=0.88,
             pad=0.03,
             label=plain(legend.label),
             extend=legend.scale.open_ends,
@@ -104,14 +106,14 @@ def _draw_mark(ax: Axes, mark: Mark) -> None:
 
 
 def _label_axes(ax: Axes, projection: Projection, units: str, shown: Bounds) -> None:
-    ax.locator_params(nbins=4)
+    ax.locator_params(nbins=5, steps=_ROUND_STEPS)
     if not projection.is_periodic:
         ax.ticklabel_format(useOffset=False, style="plain")
         ax.set(xlabel=plain(f"x ({units})"), ylabel=plain(f"y ({units})"))
         return
     ends = np.array([shown.bottom, shown.top])
     south, north = mercator_latitude(ends) if projection.mercator else ends / projection.stretch
-    latitudes = ticker.MaxNLocator(5).tick_values(south, north)
+    latitudes = ticker.MaxNLocator(5, steps=_ROUND_STEPS).tick_values(south, north)
     latitudes = latitudes[(latitudes >= south) & (latitudes <= north)]
     heights = mercator_y(latitudes) if projection.mercator else latitudes * projection.stretch
     ax.set_yticks(heights, [latitude_text(latitude) for latitude in latitudes])

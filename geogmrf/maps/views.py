@@ -97,7 +97,7 @@ class Painter:
         sheet, legend = self._study.sheet, self.legend(name)
         fading = gaps = None
         if legend.faded_at is not None:
-            fading = np.clip(sheet.read(["posterior_std"], canvas.ids)[0] / legend.faded_at, 0, 1)
+            fading = np.clip(sheet.read(["posterior_std"], canvas.ids)[0] / legend.faded_at, 0, 1) ** 2
         if self.outlines_gaps and sheet.has("is_observed", "filled"):
             gaps = sheet.read(["is_observed"], canvas.ids)[0] == 0
             gaps &= ~np.isnan(sheet.read(["filled"], canvas.ids)[0])

@@ -26,7 +26,8 @@ def colour_bar(legend: Legend) -> str:
     stops = ",".join("#{:02x}{:02x}{:02x}".format(*colour[:3]) for colour in scale.palette[::15])
     background = f"linear-gradient(to right,{stops})"
     if legend.faded_at is not None:
-        background = f"linear-gradient(transparent,rgb{FADED}),{background}"
+        greys = ",".join(f"rgba{(*FADED, share**2)}" for share in (0, 0.25, 0.5, 0.75, 1))
+        background = f"linear-gradient({greys}),{background}"
     ticks = "".join(
         f'<span style="left:{100 * share:.1f}%">{tick + 0:.7g}</span>'
         for tick, share in zip(scale.ticks(), scale.fraction(scale.ticks()), strict=True)
