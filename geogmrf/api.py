@@ -131,7 +131,7 @@ def condition(
     The arguments are those of ``interpolate``, but for ``std``.
     """
     check_std_error(std_error)
-    return _posterior(data, column, Options(**keywords), std_error)
+    return _posterior(data, column, Options.of(keywords), std_error)
 
 
 def _posterior(data: Any, column: Hashable | None, options: Options, std_error: float) -> Posterior:

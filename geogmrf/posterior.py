@@ -84,8 +84,8 @@ class Posterior:
 
     def quantile(self, q: ArrayLike) -> Any:
         """The value that the field stays below with probability ``q``: one number, or several."""
-        probabilities = np.atleast_1d(np.asarray(q, dtype=np.float64))
-        if probabilities.ndim > 1 or not ((probabilities > 0) & (probabilities < 1)).all():
+        probabilities = pd.unique(np.ravel(np.asarray(q, dtype=np.float64)))
+        if probabilities.size == 0 or not ((probabilities > 0) & (probabilities < 1)).all():
             raise ValueError(f"q must lie between 0 and 1, as in quantile([0.05, 0.95]), not {q!r}.")
         mean, std = self._marginals()
         quantiles = np.stack([self.transform.quantile(mean, std, p) for p in probabilities])

@@ -1,9 +1,9 @@
 """From the keywords of the public functions to data on the model's scale, and fitted models."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -54,6 +54,13 @@ class Options:
                 f"The model was fitted with transform={self.model.transform!r}, not {self.transform!r}. "
                 "Leave transform= out, or fit again."
             )
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        names = [field.name for field in fields(cls)]
+        if unknown := [name for name in keywords if name not in names]:
+            raise TypeError(f"Unknown keywords {unknown}. Choose from {names}.")
+        return cls(**keywords)
 
     @property
     def companions(self) -> dict[str, Any]:

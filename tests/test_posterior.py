@@ -6,6 +6,7 @@ import pytest
 import shapely
 import xarray as xr
 from fields import cloudy, globe, plain_model, smooth, stack
+from shapely.affinity import rotate
 
 import geogmrf
 from geogmrf.model.graph_layer import GraphLayer
@@ -91,6 +92,15 @@ def test_areas_on_the_sphere_and_across_the_seam():
     cells = posterior.result().posterior_mean.sel(lat=[5, 15, 25], lon=[345, 355, 5, 15])
     expected = float(cells.weighted(np.cos(np.radians(cells.lat))).mean())
     assert table["posterior_mean"].tolist() == pytest.approx([expected] * 2)
+
+
+def test_regions_and_places_on_a_curvilinear_grid():
+    raster = cloudy()
+    turned = (raster.x + 1j * raster.y).transpose("y", "x").variable * np.exp(0.3j)
+    curved = raster.drop_vars(["x", "y"]).assign_coords(easting=turned.real, northing=turned.imag)
+    posterior, region = geogmrf.condition(curved, model=MODEL), rotate(REGION, 0.3, (0, 0), use_radians=True)
+    np.testing.assert_allclose(posterior.source.areas(region), region_weights(), atol=1e-6)
+    assert posterior.source.locate(np.add(posterior.source.place(100), 5)) == 100
 
 
 def test_draws_quantiles_and_exceedance_agree(posterior, gap):

@@ -231,6 +231,12 @@ def test_covariates_are_matched_by_coordinates_and_reported():
     assert abs(result.filled - truth).mean() < 0.2
 
 
+def test_each_band_of_a_covariate_is_a_covariate():
+    bands = xr.concat([smooth(seed=1), smooth(seed=2)], "band").assign_coords(band=[1, 2])
+    assert fill(cloudy().expand_dims(band=[1]), covariates=bands).covariates == "height_1, height_2"
+    assert fill(cloudy(), covariates=bands.values).covariates == "covariate_0, covariate_1"
+
+
 def test_noise_per_observation_discounts_a_poor_one():
     raster, noise = smooth(), xr.full_like(smooth(), 0.01)
     raster[5, 7], noise[5, 7] = 20, 1000

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -68,7 +69,7 @@ def _declared_nodata(array: xr.DataArray) -> set[float]:
     # An encoded value describes the file's numbers, which unpacked ones may equal by chance.
     if packing(array.encoding) == (1, 0):
         declared += [array.encoding.get(key) for key in NODATA_ATTRIBUTES]
-    numbers = (np.ravel(np.asarray(value, dtype=np.float64)) for value in declared if value is not None)
+    numbers = (pd.to_numeric(np.ravel(value), errors="coerce") for value in declared if value is not None)
     # Python floats compare at the array's own precision, so a float64 attribute matches float32 cells.
     largest = float(np.finfo(array.dtype).max) * (1 + 1e-8) if array.dtype.kind == "f" else np.inf
     return {float(number) for group in numbers for number in group if abs(number) <= largest}

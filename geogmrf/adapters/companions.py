@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from geogmrf.adapters.cleaning import checked_noise, clean
+from geogmrf.graphs.raster_axes import spatial_dims
 from geogmrf.graphs.raster_geometry import RasterGeometry
 
 
@@ -33,10 +34,23 @@ def named_covariates(covariates: Any, ndim: int) -> dict[str, Any]:
 def raster_covariates(
     covariates: Any, raster: xr.DataArray, geometry: RasterGeometry
 ) -> dict[str, xr.DataArray]:
+    if isinstance(covariates, np.ndarray) and covariates.shape[1:] == raster.shape:
+        covariates = list(covariates)
     return {
-        name: _canonical(array, raster, geometry, f"The covariate {name!r}")
-        for name, array in named_covariates(covariates, raster.ndim).items()
+        name: _canonical(layer, raster, geometry, f"The covariate {name!r}")
+        for given_name, array in named_covariates(covariates, raster.ndim).items()
+        for name, layer in _layers(given_name, array, raster).items()
     }
+
+
+def _layers(name: str, array: Any, raster: xr.DataArray) -> dict[str, Any]:
+    """One covariate for each band, or each step along a further dimension that is not time."""
+    if isinstance(array, xr.DataArray) and array.ndim > 2:
+        for dim in set(array.dims) - set(spatial_dims(array)):
+            is_own = dim not in raster.dims or (dim == "band" and raster.sizes[dim] == 1)
+            if is_own and array.sizes[dim] > 1 and dim != "time" and array[dim].dtype.kind != "M":
+                return {f"{name}_{label}": array.isel({dim: i}) for i, label in enumerate(array[dim].values)}
+    return {name: array}
 
 
 def raster_noise(

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 # Peak use while one slice is solved.
-BYTES_PER_CELL = 1000
+BYTES_PER_CELL = 2000
 # The values and results of every slice stay in memory.
 BYTES_PER_STORED_VALUE = 80
 

@@ -27,6 +27,7 @@ def plot_calibration(calibration: pd.Series, predictions: pd.DataFrame, transfor
     scatter.set(xlabel="Posterior mean", ylabel="Hidden value", title="Predictions")
     if transform == "log":
         scatter.set(xscale="log", yscale="log")
+        scatter.tick_params(axis="x", which="both", labelrotation=45)
     limits = min(*scatter.get_xlim(), *scatter.get_ylim()), max(*scatter.get_xlim(), *scatter.get_ylim())
     scatter.set(xlim=limits, ylim=limits)
     for ax in (curve, scatter):
