@@ -1,5 +1,7 @@
 """The answer depends on where the cells are, and not on how the array stores them."""
 
+import sys
+
 import geopandas
 import numpy as np
 import pytest
@@ -67,6 +69,15 @@ def test_cell_sizes():
     assert grid.wraps and grid.units == "km" and grid.cell_size == pytest.approx((1112, 1112), abs=1)
     np.testing.assert_allclose(grid.row_width, np.cos(np.radians(globe().lat)))
     assert not read_geometry(globe()[:, :30]).grid.wraps
+
+
+@pytest.mark.parametrize(("epsg", "units"), [(4326, "km"), (4283, "km"), (32633, "m"), (2263, "ft")])
+def test_a_raster_with_a_crs_is_filled_without_pyproj(monkeypatch, epsg, units):
+    raster = cloudy().assign_coords(x=cloudy().x / 100, y=cloudy().y / 100).rio.write_crs(epsg)
+    for name in ("pyproj", "shapely", "geopandas", "rioxarray"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert read_geometry(raster).grid.units == units
+    assert geogmrf.interpolate(raster, model=plain_model()).spatial_ref.identical(raster.spatial_ref)
 
 
 def test_a_region_across_the_dateline_is_in_one_piece():

@@ -28,7 +28,7 @@ def as_data_array(values: Any, dims: tuple[str, ...]) -> xr.DataArray:
         dim = values.index.name or dims[0]
         return xr.DataArray(values.to_numpy(), {dim: values.index.to_flat_index()}, [dim], values.name)
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.promote_types(values.dtype, np.float32)).filled(np.nan)
+        values = np.ma.filled(values.astype(np.promote_types(values.dtype, np.float32)), np.nan)
     return xr.DataArray(np.asarray(values), dims=dims)
 
 

@@ -1,5 +1,6 @@
 """Coordinate reference systems, as CF grid mappings hold them."""
 
+import re
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ KM_PER_DEGREE = EARTH_RADIUS_KM * np.pi / 180
 _CRS_ATTRIBUTES = {"crs_wkt", "spatial_ref", "grid_mapping_name"}
 
 
-def grid_mapping_name(raster: xr.DataArray) -> Hashable | None:
+def grid_mapping_name(raster: xr.DataArray | xr.Dataset) -> Hashable | None:
     """The coordinate that holds the raster's CRS or affine transform."""
     named = raster.encoding.get("grid_mapping", raster.attrs.get("grid_mapping"))
     if named in raster.coords:
@@ -36,9 +37,22 @@ def select_raster(dataset: xr.Dataset, name: Hashable) -> xr.DataArray:
     return raster
 
 
-def read_crs(raster: xr.DataArray) -> "CRS | None":
+def crs_units(raster: xr.DataArray | xr.Dataset) -> str | None:
+    """Degrees, a unit of length, or None without a CRS. Read from the text, so filling needs no pyproj."""
     name = grid_mapping_name(raster)
     if name is None or not _CRS_ATTRIBUTES & raster[name].attrs.keys():
+        return None
+    text = " ".join(str(raster[name].attrs.get(key, "")) for key in _CRS_ATTRIBUTES)
+    if re.search(r"GEO[GD]CR?S\[|latitude_longitude", text) and not re.search(r"PROJCR?S\[", text):
+        return "degrees"
+    if re.search(r'UNIT\["[^"]*foot', text, re.IGNORECASE):
+        return "ft"
+    return "km" if re.search(r'UNIT\["kilomet', text, re.IGNORECASE) else "m"
+
+
+def read_crs(raster: xr.DataArray | xr.Dataset) -> "CRS | None":
+    name = grid_mapping_name(raster)
+    if name is None or crs_units(raster) is None:
         return None
     import pyproj
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from geogmrf.graphs.raster_axes import (
     read_axis,
     spatial_dims,
 )
-from geogmrf.graphs.raster_crs import KM_PER_DEGREE, grid_mapping_name, read_crs
+from geogmrf.graphs.raster_crs import KM_PER_DEGREE, crs_units, grid_mapping_name, read_crs
 from geogmrf.graphs.raster_domain import read_domain
 
 if TYPE_CHECKING:
@@ -40,7 +41,6 @@ class RasterGeometry:
     """The user's horizontal coordinates and CRS, in the user's layout."""
     dims: tuple[Hashable, ...]
     """All of the raster's dimensions, in the user's order."""
-    crs: "CRS | None"
     spherical: bool
     """Whether coordinates are longitude and latitude."""
     planes: tuple[Hashable, Hashable] | None = None
@@ -52,6 +52,10 @@ class RasterGeometry:
         order = {axis.dim: axis.positions() for axis in (self.y, self.x)}
         ordered = self.labels.isel(order, missing_dims="ignore")
         return ordered.transpose(self.y.dim, self.x.dim, missing_dims="ignore")
+
+    @cached_property
+    def crs(self) -> "CRS | None":
+        return read_crs(self.labels)
 
     @property
     def place_crs(self) -> "CRS | None":
@@ -142,7 +146,7 @@ def read_geometry(raster: xr.DataArray, domain: Any = None) -> RasterGeometry:
     if raster.size == 0:
         raise ValueError(f"The raster has no cells: its sizes are {dict(raster.sizes)}. Check the selection.")
     dims = spatial_dims(raster)
-    crs = read_crs(raster)
+    declared = crs_units(raster)
     mapping = grid_mapping_name(raster)
     kept = {
         name: held.variable
@@ -154,8 +158,8 @@ def read_geometry(raster: xr.DataArray, domain: Any = None) -> RasterGeometry:
     planes = planar_coordinates(raster)
     if planes is not None and _counts_cells(y) and _counts_cells(x):
         y, x = _separate(*planes)
-    spherical = _is_spherical(raster, y, x, crs)
-    units = _map_units(y, x, crs)
+    spherical = _is_spherical(raster, y, x, declared)
+    units = _map_units(y, x, declared)
     if y.ndim == 2:
         rows, columns, grid = read_curvilinear(
             y.dims, y.values.astype(np.float64), x.values.astype(np.float64), spherical, units
@@ -167,7 +171,7 @@ def read_geometry(raster: xr.DataArray, domain: Any = None) -> RasterGeometry:
         columns = replace(columns, step=_first_known(columns.step, rows.step))
         grid = _regular_grid(rows, columns, spherical, units)
     geometry = RasterGeometry(
-        grid, rows, columns, labels, raster.dims, crs, spherical, (y.name, x.name) if y.ndim == 2 else None
+        grid, rows, columns, labels, raster.dims, spherical, (y.name, x.name) if y.ndim == 2 else None
     )
     if domain is None:
         return geometry
@@ -192,7 +196,7 @@ def _separate(y: xr.DataArray, x: xr.DataArray) -> tuple[xr.DataArray, xr.DataAr
     return y, x
 
 
-def _is_spherical(raster: xr.DataArray, y: xr.DataArray, x: xr.DataArray, crs: "CRS | None") -> bool:
+def _is_spherical(raster: xr.DataArray, y: xr.DataArray, x: xr.DataArray, declared: str | None) -> bool:
     if y.dtype.kind not in "iuf" or x.dtype.kind not in "iuf" or y.name not in raster.coords:
         return False
     # Labels such as lon=range(500) count cells. A few overlapping columns are still longitudes.
@@ -200,8 +204,8 @@ def _is_spherical(raster: xr.DataArray, y: xr.DataArray, x: xr.DataArray, crs: "
         return False
     if is_in_degrees(y) and is_in_degrees(x):
         return True
-    if crs is not None:
-        return bool(crs.is_geographic)
+    if declared is not None:
+        return declared == "degrees"
     # GDAL renames a NetCDF file's axes to x and y, and leaves their units in attributes like "lat#units".
     if any(str(key).endswith("#units") and str(v).startswith("degree") for key, v in raster.attrs.items()):
         return any(str(key).lower().startswith("lat") for key in raster.attrs)
@@ -209,12 +213,10 @@ def _is_spherical(raster: xr.DataArray, y: xr.DataArray, x: xr.DataArray, crs: "
     return bool(179.9 < covers[0] < 190 and 359.9 < covers[1] < 370)
 
 
-def _map_units(y: xr.DataArray, x: xr.DataArray, crs: "CRS | None") -> str:
+def _map_units(y: xr.DataArray, x: xr.DataArray, declared: str | None) -> str:
     if "units" in x.attrs:
         return str(x.attrs["units"]).replace("metre", "m")
-    if _counts_cells(y) and _counts_cells(x) and crs is None:
-        return "cells"
-    return crs.axis_info[0].unit_name.replace("metre", "m") if crs and crs.axis_info else "map units"
+    return declared or ("cells" if _counts_cells(y) and _counts_cells(x) else "map units")
 
 
 def _regular_grid(y: Axis, x: Axis, spherical: bool, units: str) -> Grid:
