@@ -22,16 +22,12 @@ def checked_edges(
     source: ArrayLike, target: ArrayLike, weight: ArrayLike | None, n_nodes: int | None
 ) -> tuple[Edges, int]:
     """Refuse what cannot be a graph, and merge the rest. Also returns the number of nodes."""
-    source, target = _node_ids(source, "source"), _node_ids(target, "target")
-    ids = np.append(source, target)
-    n_nodes = int(ids.max(initial=-1)) + 1 if n_nodes is None else n_nodes
-    if not isinstance(n_nodes, int | np.integer) or n_nodes < 1:
-        raise ValueError(f"A graph needs at least one node. Set n_nodes to a whole number, not {n_nodes!r}.")
-    if ids.size and (ids.min() < 0 or ids.max() >= n_nodes):
-        raise ValueError(
-            f"Some node ids are out of range: they run from {ids.min()} to {ids.max()}, and a graph of "
-            f"{n_nodes} nodes allows 0 to {n_nodes - 1}. Number the nodes from 0, or raise n_nodes."
-        )
+    if n_nodes is not None and (not isinstance(n_nodes, int | np.integer) or n_nodes < 1):
+        raise ValueError(f"n_nodes must be a positive whole number, not {n_nodes!r}.")
+    source, target = checked_nodes(source, n_nodes, "source"), checked_nodes(target, n_nodes, "target")
+    n_nodes = n_nodes or int(np.append(source, target).max(initial=-1)) + 1
+    if not n_nodes:
+        raise ValueError("There are no edges to count the nodes from. Give n_nodes.")
     weight = np.ones(source.size) if weight is None else np.asarray(weight, dtype=np.float64)
     if not source.shape == target.shape == weight.shape:
         raise ValueError(
@@ -48,7 +44,7 @@ def checked_edges(
     return merged_edges(source, target, n_nodes, weight), n_nodes
 
 
-def _node_ids(ids: ArrayLike, name: str) -> NDArray[np.int64]:
+def checked_nodes(ids: ArrayLike, n_nodes: int | None, name: str) -> NDArray[np.int64]:
     ids = np.asarray(ids)
     if ids.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, but its shape is {ids.shape}.")
@@ -57,6 +53,11 @@ def _node_ids(ids: ArrayLike, name: str) -> NDArray[np.int64]:
     )
     if ids.size and not is_whole:
         raise TypeError(f"{name} must hold whole node numbers. For labels, pass index= with every label.")
+    if ids.size and (ids.min() < 0 or ids.max() >= (n_nodes or np.inf)):
+        raise ValueError(
+            f"{name} has node ids out of range: they run from {ids.min()} to {ids.max()}, with "
+            f"n_nodes={n_nodes}. Number the nodes from 0 to n_nodes - 1."
+        )
     return ids.astype(np.int64)
 
 

@@ -11,8 +11,8 @@ from geogmrf.graphs.places import Places
 if TYPE_CHECKING:
     from geogmrf.graphs.features import Features
 
-# As a share of the median edge's length. It keeps the weight of two places that nearly coincide finite.
-_SHORTEST_LENGTH = 0.02
+# Two places that nearly coincide weigh at most the inverse of this, where the median edge weighs 1.
+_SHORTEST = 0.02
 # A component with less than this share of the nodes is an island.
 _ISLAND_SHARE = 0.05
 
@@ -48,7 +48,7 @@ def point_layout(places: Places, method: str = "delaunay", k: int = 6, weights: 
     rows, row_nodes = places.distinct()
     places = places[rows]
     pairs = delaunay_pairs(places) if method == "delaunay" else nearest_pairs(places, k)
-    return Layout(places, row_nodes, _weighted(pairs, places, weights))
+    return Layout(places, row_nodes, _weighted(pairs, places, weights, power=1))
 
 
 def polygon_layout(
@@ -77,7 +77,7 @@ def polygon_layout(
         if weights == "boundary":
             edges = merged_edges(pairs[0], pairs[1], rows.size, _relative(lengths))
             return Layout(places, row_nodes, edges)
-    return Layout(places, row_nodes, _weighted(pairs, places, weights))
+    return Layout(places, row_nodes, _weighted(pairs, places, weights, power=2))
 
 
 def default_layout(features: "Features", is_observed: NDArray[np.bool_]) -> Layout:
@@ -99,18 +99,19 @@ def default_layout(features: "Features", is_observed: NDArray[np.bool_]) -> Layo
     return layout._replace(edges=Edges(*(part[is_kept] for part in layout.edges)))
 
 
-def _weighted(pairs: NDArray[np.int64], places: Places, weights: str) -> Edges:
+def _weighted(pairs: NDArray[np.int64], places: Places, weights: str, power: int) -> Edges:
     edges = merged_edges(pairs[0], pairs[1], len(places))
     if weights == "binary":
         return edges
-    return edges._replace(weight=1 / _relative(places.distances(edges.source, edges.target)))
+    lengths = _relative(places.distances(edges.source, edges.target))
+    return edges._replace(weight=(lengths**power + _SHORTEST) ** -1)
 
 
 def _relative(lengths: NDArray[np.float64]) -> NDArray[np.float64]:
     """Lengths as multiples of their median, so that the map's units do not matter."""
     if not lengths.any():
         return np.ones(lengths.size)
-    return np.maximum(lengths / np.median(lengths[lengths > 0]), _SHORTEST_LENGTH)
+    return lengths / np.median(lengths[lengths > 0])
 
 
 def _check_choice(name: str, given: Any, choices: tuple[str, ...]) -> None:

@@ -45,7 +45,7 @@ class StackFactor:
         free: NDArray[np.integer],
         device: Device,
     ) -> None:
-        """``data`` is the measurements' precision at each node, and ``free`` the nodes to solve for, in order."""
+        """``data`` is the precision of each node's measurements. Solves for the ``free`` nodes, in order."""
         precision = stack_precision(matrices)
         precision = precision + sparse.diags_array(data + ROUNDING * precision.diagonal())
         self._factor = BandedCholesky(precision[free][:, free], device)
