@@ -32,3 +32,10 @@ class Grid:
     def slope_axes(self) -> tuple[int, ...]:
         """The axes along which a linear trend has a meaning."""
         return tuple(axis for axis in ((0,) if self.wraps else (0, 1)) if self.shape[axis] > 1)
+
+
+def grown(mask: NDArray[np.bool_], wraps: bool) -> NDArray[np.bool_]:
+    """The cells of a mask, and their eight neighbours."""
+    padded = np.pad(np.pad(mask, ((1, 1), (0, 0))), ((0, 0), (1, 1)), "wrap" if wraps else "constant")
+    rows = padded[:-2] | padded[1:-1] | padded[2:]
+    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.observations import Observations
+from geogmrf.inference.roughness import Differences, LocalStd
 from geogmrf.inference.system import System
 from geogmrf.kernels.device import Batch, blend, device_named
 from geogmrf.kernels.threads import n_threads, serial_blas, thread_imap
@@ -35,12 +36,17 @@ KEPT_ANOMALY_ENTRIES = 1 << 25
 MEDIAN_DEVIATION = 0.6745
 
 
-def prior_for(model: DGMRF, graph: Graph) -> Prior:
+def prior_for(model: DGMRF, graph: Graph, observations: Observations) -> Prior:
     if not model.is_directional:
         return graph_prior(model, graph)
     if graph.grid is None:
         raise ValueError("This model was fitted on a raster, and these data are not one. Fit a new model.")
-    return raster_prior(model, graph.grid)
+    if not any(level.roughness_exponent for level in model.levels):
+        return raster_prior(model, graph.grid)
+    differences = Differences(
+        graph.grid, observations, model.scale, [level.spacing for level in model.levels]
+    )
+    return raster_prior(model, graph.grid, LocalStd(differences, model.levels))
 
 
 class FieldPosterior:
@@ -70,7 +76,7 @@ class FieldPosterior:
 
     @cached_property
     def _prior(self) -> Prior:
-        return self._given_prior or prior_for(self.model, self.graph)
+        return self._given_prior or prior_for(self.model, self.graph, self.observations)
 
     @cached_property
     def _cells(self) -> NDArray[np.intp]:

@@ -59,9 +59,7 @@ def fit_model(
         if graph.grid is not None and is_directional:
             from geogmrf.inference.raster_fit import fit_raster
 
-            model = fit_raster(
-                graph.grid, slices, layers=layers, levels=levels, trend=trend or "linear", device=device
-            )
+            model = fit_raster(graph.grid, slices, layers=layers, levels=levels, trend=trend, device=device)
         elif method == "elbo":
             from geogmrf.inference.elbo import fit_elbo
 

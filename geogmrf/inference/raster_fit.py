@@ -1,28 +1,35 @@
 """Fit a multi-level model to raster observations."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 
-from geogmrf.graphs.grid import Grid
-from geogmrf.graphs.lattice import Lattice
-from geogmrf.inference.neighbourhoods import N_GIVEN, neighbourhoods
+from geogmrf.graphs.grid import Grid, grown
+from geogmrf.inference.neighbourhoods import N_GIVEN
 from geogmrf.inference.observations import Observations
-from geogmrf.inference.raster_likelihood import CompositeLikelihood, Evaluation, Sets
+from geogmrf.inference.raster_likelihood import CompositeLikelihood, Evaluation
 from geogmrf.inference.raster_parameters import STD_LIMITS, Parameters
-from geogmrf.kernels.device import device_named
-from geogmrf.model.dgmrf import DGMRF
+from geogmrf.inference.raster_sample import Sets, observation_sets
+from geogmrf.inference.roughness import Differences, LocalStd, fit_roughness
+from geogmrf.kernels.device import Device, device_named
+from geogmrf.model.dgmrf import DGMRF, Level
 from geogmrf.model.raster_prior import SLOPE_STD, relative_cell_size
 from geogmrf.progress import track
 
 Floats = NDArray[np.float64]
 
 LEVEL_RATIO = 4
-FIRST = 4
 # The coarsest level has at least this many cells along the raster.
 COARSEST_CELLS = 6
+# A linear trend is carried this many stds of the observations' positions from their middle, or further
+# if it leaves less than PLANAR_SHARE of the variance.
+MAX_EXTRAPOLATION, PLANAR_SHARE = 4.0, 0.01
+# A second layer triples the solver's work and acts only over a few cells. It must raise the log-likelihood
+# by this much an observation, where gaps are all narrow and all wide, and by DEPTH_PRICE besides.
+DEPTH_GAINS, DEPTH_PRICE = (0.003, 0.04), 3.0
 MAX_STEPS = 60
 # In units of log-likelihood, where one standard error of a parameter costs a half.
 NEGLIGIBLE_GAIN = 0.5
@@ -34,75 +41,120 @@ def fit_raster(
     *,
     layers: int | None,
     levels: int | None,
-    trend: str,
+    trend: str | None,
     device: str,
 ) -> DGMRF:
     """``slices`` are standardised."""
-    widths = relative_cell_size(grid, (1.0, 1.0))[1]
-    cell_size = grid.cell_size[0], float(np.median(widths))
-    sets, octaves = _observation_sets(grid, slices, widths / cell_size[1])
-    extent = max(grid.shape)
-    n_levels = levels or max(2, 2 + int(np.log(extent / COARSEST_CELLS / FIRST) // np.log(LEVEL_RATIO)))
-    spacings = (1, *(FIRST * LEVEL_RATIO**number for number in range(n_levels - 1)))
-    parameters = Parameters(spacings, layers or 1, cell_size[1] / cell_size[0], extent)
-    places = np.stack([sets.rows, sets.columns], axis=2)[
-        ..., list(grid.slope_axes if trend == "linear" else ())
-    ]
-    slopes = (places - places[:, N_GIVEN, None]) * (SLOPE_STD / (extent / 2))
-    likelihood = CompositeLikelihood(
-        sets, slopes, parameters.longest_range * spacings[-1], device_named(device)
-    )
-    values, history = _maximise(
-        likelihood, parameters, _first_guess(parameters, sets, octaves), octaves.min() < 0
-    )
-    return DGMRF(
-        parameters.levels(values),
-        noise_std=float(np.sqrt(values[-1])),
-        trend=trend,
-        cell_size=cell_size,
-        units=grid.units,
-        history=tuple(objective / likelihood.n_targets for objective in history),
+    sets = observation_sets(grid, slices)
+    trend = trend or _choose_trend(grid, sets)
+    problem = _Problem(grid, slices, sets, _spacings(grid, levels), trend, device_named(device))
+    model, values = problem.fit(layers or 1)
+    if layers is None:
+        deeper, _ = problem.fit(2, values)
+        needed = (
+            np.interp(_deep_share(grid, slices[0]), (0, 1), DEPTH_GAINS) + DEPTH_PRICE / problem.n_targets
+        )
+        if max(deeper.history) - max(model.history) > needed:
+            return deeper
+    return model
+
+
+def _deep_share(grid: Grid, observations: Observations) -> float:
+    """The share of gap cells with no observation beside them."""
+    is_seen = np.zeros(grid.shape, bool)
+    is_seen.flat[observations.row_nodes[~np.isnan(observations.values)]] = True
+    inside = True if grid.domain is None else grid.domain
+    return np.count_nonzero(~grown(is_seen, grid.wraps) & inside) / max(
+        np.count_nonzero(~is_seen & inside), 1
     )
 
 
-def _observation_sets(
-    grid: Grid, slices: Sequence[Observations], widths: Floats
-) -> tuple[Sets, NDArray[np.int64]]:
-    basins = None
-    if grid.domain is not None:
-        inside = np.flatnonzero(grid.domain)
-        basins = np.full(grid.n_cells, -1)
-        basins[inside] = Lattice.of_cells(inside, grid.shape[1], grid.wraps).basins
-    gathered = []
-    for number, each in enumerate(slices):
-        seen = np.flatnonzero(~np.isnan(each.values))
-        nodes = seen if each.nodes is None else each.nodes[seen]
-        if basins is not None:
-            seen, nodes = seen[basins[nodes] >= 0], nodes[basins[nodes] >= 0]
-        group = number + len(slices) * (np.zeros_like(nodes) if basins is None else basins[nodes])
-        noise = np.broadcast_to(np.nan if each.noise_std is None else each.noise_std, each.values.shape)
-        covariates = np.zeros((seen.size, 0)) if each.covariates is None else each.covariates[seen]
-        gathered.append((nodes, group, each.values[seen], covariates, noise[seen]))
-    nodes, groups, values, covariates, noise = (np.concatenate(each) for each in zip(*gathered, strict=True))
-    rows, columns = np.divmod(nodes, grid.shape[1])
-    members, octaves = neighbourhoods(rows, columns, groups)
-    is_present = members >= 0
-    members = np.where(is_present, members, members[:, N_GIVEN, None])
-    spread = np.where(covariates.std(axis=0) > 0, covariates.std(axis=0), 1)
-    table = np.concatenate([values[members, None], covariates[members] / spread], axis=2)
-    table -= table.mean(axis=1, keepdims=True)
-    set_widths = widths[rows[members[:, N_GIVEN:]]].mean(axis=1)
-    return Sets(is_present, rows[members], columns[members], table, noise[members] ** 2, set_widths), octaves
+def _spacings(grid: Grid, levels: int | None) -> tuple[int, ...]:
+    n_levels = levels or max(
+        2, 2 + int(np.log(max(grid.shape) / COARSEST_CELLS / LEVEL_RATIO) // np.log(LEVEL_RATIO))
+    )
+    return tuple(LEVEL_RATIO**number for number in range(n_levels))
 
 
-def _first_guess(parameters: Parameters, sets: Sets, octaves: NDArray[np.int64]) -> Floats:
-    """Each level starts with the spread that the data show within sets of about its range."""
-    spread = sets.values[:, N_GIVEN:, 0].var(axis=1)
-    known = np.unique(octaves)
-    variances = [spread[octaves == octave].mean() + STD_LIMITS[0] ** 2 for octave in known]
-    stds = np.exp(np.interp(np.log2(parameters.spacings), known, np.log(variances)) / 2)
-    has_free_noise = np.isnan(sets.noise_variance).any()
-    return parameters.start(0.7 * stds, variances[0] * (0.02 if octaves.min() >= 0 else 0.2) * has_free_noise)
+def _choose_trend(grid: Grid, sets: Sets) -> str:
+    """Linear, unless it would be carried far beyond the observations on weak evidence."""
+    axes = list(grid.slope_axes)
+    places = np.stack([sets.rows, sets.columns], axis=2)[sets.is_present][:, axes]
+    inside = (
+        np.argwhere(np.ones((2, 2))) * np.subtract(grid.shape, 1)
+        if grid.domain is None
+        else np.argwhere(grid.domain)
+    )
+    centred, offsets = places - places.mean(axis=0), inside[:, axes] - places.mean(axis=0)
+    spread = centred.T @ centred / len(places) + np.eye(len(axes)) / 12
+    if (offsets @ np.linalg.inv(spread) * offsets).sum(axis=1).max() <= MAX_EXTRAPOLATION**2:
+        return "linear"
+    steps = np.stack([sets.rows, sets.columns], axis=2)[..., axes]
+    steps, values = (
+        (steps - steps.mean(axis=1, keepdims=True)).reshape(-1, len(axes)),
+        sets.values[..., 0].ravel(),
+    )
+    residuals = values - steps @ np.linalg.lstsq(steps, values)[0]
+    return (
+        "linear"
+        if len(places) > N_GIVEN and residuals @ residuals < PLANAR_SHARE * values @ values
+        else "constant"
+    )
+
+
+class _Problem:
+    """All that fits of any depth share."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        slices: Sequence[Observations],
+        sets: Sets,
+        spacings: tuple[int, ...],
+        trend: str,
+        device: Device,
+    ) -> None:
+        widths = relative_cell_size(grid, (1.0, 1.0))[1]
+        cell_size, extent = (grid.cell_size[0], float(np.median(widths))), max(grid.shape)
+        # What covariates explain is no roughness of the field.
+        differences = [Differences(grid, each, 1.0, spacings) for each in slices if each.covariates is None]
+        outlines = fit_roughness(differences) if differences else [Level((), spacing) for spacing in spacings]
+        self._outline = DGMRF(tuple(outlines), 0.0, trend=trend, cell_size=cell_size, units=grid.units)
+        self._sets, self._parameters = sets, Parameters(spacings, 1, cell_size[1] / cell_size[0], extent)
+        places = np.stack([sets.rows, sets.columns], axis=2)[
+            ..., list(grid.slope_axes if trend == "linear" else ())
+        ]
+        self._likelihood = CompositeLikelihood(
+            sets,
+            (places - places[:, N_GIVEN, None]) * (SLOPE_STD / (extent / 2)),
+            widths[sets.rows[:, N_GIVEN:]].mean(axis=1) / cell_size[1],
+            sets.local_stds([LocalStd(each, outlines) for each in differences], spacings),
+            self._parameters.longest_range * spacings[-1],
+            device,
+        )
+        self.n_targets = self._likelihood.n_targets
+
+    def fit(self, depth: int, shallow: Floats | None = None) -> tuple[DGMRF, Floats]:
+        """The model and its parameters. ``shallow`` are those of a fit with one layer, to start from."""
+        parameters = replace(self._parameters, depth=depth)
+        start = parameters.deepened(self._first_guess() if shallow is None else shallow)
+        values, history = _maximise(self._likelihood, parameters, start, self._sets.octaves.min() < 0)
+        levels = zip(self._outline.levels, parameters.levels(values), strict=True)
+        return replace(
+            self._outline,
+            levels=tuple(replace(outline, layers=level.layers) for outline, level in levels),
+            noise_std=float(np.sqrt(values[-1])),
+            history=tuple(objective / self.n_targets for objective in history),
+        ), values
+
+    def _first_guess(self) -> Floats:
+        """Each level starts with the spread that the data show within sets of about its range."""
+        sets, octaves = self._sets, np.unique(self._sets.octaves)
+        spread = sets.values[:, N_GIVEN:, 0].var(axis=1)
+        variances = [spread[sets.octaves == octave].mean() + STD_LIMITS[0] ** 2 for octave in octaves]
+        stds = np.exp(np.interp(np.log2(self._parameters.spacings), octaves, np.log(variances)) / 2)
+        noise_share = (0.02 if octaves[0] >= 0 else 0.2) * np.isnan(sets.noise_variance).any()
+        return self._parameters.start(0.7 * stds, noise_share * variances[0])
 
 
 def _maximise(

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from geogmrf.inference.neighbourhoods import N_GIVEN
 from geogmrf.inference.raster_parameters import Parameters
+from geogmrf.inference.raster_sample import Sets
 from geogmrf.kernels.device import Device
 from geogmrf.kernels.threads import thread_map
+from geogmrf.model.dgmrf import Level
 from geogmrf.model.spectrum import Frequencies
 
 Floats = NDArray[np.float64]
@@ -20,20 +22,6 @@ STEP = 1e-5
 SETS_PER_PART = 64
 # Rows whose widths differ by less than this, on a log scale, share a covariance table.
 WIDTH_BAND = 0.2
-
-
-class Sets(NamedTuple):
-    """Arrays of shape (sets, members), with the given members first."""
-
-    is_present: NDArray[np.bool_]
-    rows: NDArray[np.int64]
-    columns: NDArray[np.int64]
-    values: Floats
-    """With a last axis: the standardised value, then the covariates."""
-    noise_variance: Floats
-    """NaN where it is to be fitted."""
-    widths: Floats
-    """One for each set: its cells' width, as a share of the model's."""
 
 
 class Evaluation(NamedTuple):
@@ -49,15 +37,16 @@ class _LagTable:
         up, right = rows[:, :, None] - rows[:, None], columns[:, :, None] - columns[:, None]
         (y_lags, y_index), (x_lags, x_index) = _distinct(np.abs(up)), _distinct(np.abs(right))
         lags, self.index = _distinct(2 * (y_index * x_lags.size + x_index) + (up * right < 0))
-        self.size = lags.size
+        self.size, self._device = lags.size, device
         self._places, self._signs = device.put(lags >> 1), device.put(1.0 - 2 * (lags & 1))
         self._y_waves, self._x_waves = (
             device.put(frequencies.waves(y_lags)),
             device.put(frequencies.waves(x_lags)),
         )
 
-    def covariance(self, density: Any) -> Any:
-        even, odd = (self._y_waves @ density @ self._x_waves.swapaxes(1, 2)).reshape(2, -1)
+    def covariance(self, density: Floats) -> Any:
+        parts = self._device.put(np.array([density[1] + density[0], density[1] - density[0]]) / 2)
+        even, odd = (self._y_waves @ parts @ self._x_waves.swapaxes(1, 2)).reshape(2, -1)
         return even[self._places] + self._signs * odd[self._places]
 
 
@@ -71,18 +60,23 @@ def _distinct(numbers: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[n
 class _Part:
     """Some of the sets, with their lags as places in one table whose last row is 0."""
 
-    def __init__(self, sets: Sets, lags: NDArray[np.int32], slopes: Floats, device: Device) -> None:
+    def __init__(
+        self, sets: Sets, lags: NDArray[np.int32], trend: Floats, stds: Floats, device: Device
+    ) -> None:
         self.device, present = device, sets.is_present
         self.lags = device.put(lags)
         basis = (
-            np.concatenate([np.full((*present.shape, 1), MEAN_VARIANCE**0.5), slopes], axis=2)
+            np.concatenate([np.full((*present.shape, 1), MEAN_VARIANCE**0.5), trend], axis=2)
             * present[..., None]
         )
         fixed = basis @ basis.swapaxes(1, 2)
-        diagonal = np.arange(present.shape[1])
-        fixed[:, diagonal, diagonal] += np.where(present, np.nan_to_num(sets.noise_variance) + JITTER, 1)
-        self.fixed, self.values = device.put(fixed), device.put(sets.values * present[..., None])
-        self.has_free_noise = device.put((present & np.isnan(sets.noise_variance)).astype(float))
+        diagonal, noise_factor = np.arange(present.shape[1]), stds[:, None] ** -2
+        fixed[:, diagonal, diagonal] += np.where(
+            present, np.nan_to_num(sets.noise_variance) * noise_factor + JITTER, 1
+        )
+        self.fixed = device.put(fixed)
+        self.values = device.put(sets.values * (present / stds[:, None])[..., None])
+        self.has_free_noise = device.put((present & np.isnan(sets.noise_variance)) * noise_factor)
         self.diagonal = device.put(diagonal)
         self.indptr = device.put(np.arange(0, lags.size + 1, present.shape[1], dtype=np.int32))
 
@@ -125,54 +119,90 @@ def _lower_inverse(lower: Any, xp: Any) -> Any:
 
 
 class CompositeLikelihood:
-    """The sum over sets of the targets' log density given the others. Covariates are profiled out."""
+    """The sum over sets of the targets' log density given the others. Covariates are profiled out.
 
-    def __init__(self, sets: Sets, slopes: Floats, longest_range: float, device: Device) -> None:
-        """``slopes`` are the trend's basis functions at the members, times their prior std."""
+    ``trend`` holds the slopes' basis functions at the members, times their prior std. Each set has one
+    of ``widths``, for its cells relative to the model's, and one of ``stds``, for its local roughness.
+    """
+
+    def __init__(
+        self, sets: Sets, trend: Floats, widths: Floats, stds: Floats, longest_range: float, device: Device
+    ) -> None:
         self.device, self.frequencies = device, Frequencies(longest_range)
-        self.n_targets = int(sets.is_present[:, N_GIVEN:].sum())
-        bands = np.round(np.log(sets.widths) / WIDTH_BAND)
+        n_targets = sets.is_present[:, N_GIVEN:].sum(axis=1)
+        self.n_targets, self._log_jacobian = int(n_targets.sum()), -float(n_targets @ np.log(stds))
+        octave = np.log2(np.pi / self.frequencies.highest).astype(int)
+        counts = np.bincount(np.maximum(sets.octaves, 0), n_targets, octave.max() + 1)
+        area = np.outer(self.frequencies.widths, self.frequencies.widths)
+        self._targets_by_frequency = (
+            counts[octave] * area / np.bincount(octave.ravel(), area.ravel())[octave] / 2
+        )
+        self._known_noise = float(np.nan_to_num(sets.noise_variance).mean())
+        self._free_noise = float(np.isnan(sets.noise_variance).mean())
+        bands = np.round(np.log(widths) / WIDTH_BAND)
         lags = np.empty(sets.rows.shape + sets.rows.shape[1:], np.int32)
-        self._tables: list[tuple[float, _LagTable]] = []
-        n_lags = 0
+        self._tables: list[tuple[float, float, _LagTable]] = []
+        self._n_lags = 0
         for band in np.unique(bands):
             own = bands == band
             table = _LagTable(sets.rows[own], sets.columns[own], self.frequencies, device)
-            self._tables.append((float(sets.widths[own].mean()), table))
-            lags[own] = table.index + n_lags
-            n_lags += table.size
-        lags[~(sets.is_present[:, :, None] & sets.is_present[:, None])] = n_lags
-        self._n_lags = n_lags
-        splits = np.array_split(
-            np.arange(len(lags)), -(-len(lags) // SETS_PER_PART) if device.name == "cpu" else 1
-        )
+            self._tables.append((float(widths[own].mean()), float(own.mean()), table))
+            lags[own] = table.index + self._n_lags
+            self._n_lags += table.size
+        lags[~(sets.is_present[:, :, None] & sets.is_present[:, None])] = self._n_lags
+        n_parts = -(-len(lags) // SETS_PER_PART) if device.name == "cpu" else 1
         self._parts = [
-            _Part(Sets(*(each[own] for each in sets)), lags[own], slopes[own], device) for own in splits
+            _Part(Sets(*(each[own] for each in sets)), lags[own], trend[own], stds[own], device)
+            for own in np.array_split(np.arange(len(lags)), n_parts)
         ]
 
-    def _covariances(self, parameters: Parameters, values: Floats) -> tuple[Any, Any]:
-        """The covariance at each lag, and its derivatives. The last column is left for the noise."""
-        levels = parameters.levels(values)
-        nudged = [
-            (number, parameters.level(number, (values + STEP * (np.arange(values.size) == i))[part]))
-            for number, part in enumerate(parameters.parts)
-            for i in range(part.start, part.stop)
+    def _spectra(self, levels: list[Level], width: float) -> tuple[Floats, Floats]:
+        """Each level's own spectrum, and its echoes."""
+        whole = np.array([self.frequencies.density(level, 1.0, width) for level in levels])
+        own = whole * np.array([self.frequencies.is_resolved(level.spacing) for level in levels])[:, None]
+        return own, whole - own
+
+    def _echo_cost(self, spectrum: Floats, echoes: Floats) -> Evaluation:
+        """Echoes are tied to the coarse grids and not to the data, so finer levels or noise must absorb them.
+
+        Both arguments hold a value and then its derivatives. Without this cost, smooth data would be
+        given to a coarse level that cannot follow them, and their intervals would be too narrow.
+        """
+        cost = self._targets_by_frequency * echoes[0] / spectrum[0] / 2
+        slopes = echoes[1:] / np.maximum(echoes[0], 1e-300) - spectrum[1:] / spectrum[0]
+        slopes = slopes.reshape(len(slopes), -1)
+        return Evaluation(-cost.sum(), -slopes @ cost.ravel(), (slopes * cost.ravel()) @ slopes.T)
+
+    def _covariances(self, parameters: Parameters, values: Floats) -> tuple[Any, Any, list[Evaluation]]:
+        """The covariance at each lag, its derivatives with a last column left for the noise, and echo costs."""
+        owners = [
+            number for number, part in enumerate(parameters.parts) for _ in range(part.start, part.stop)
         ]
-        columns = self.device.xp.zeros((values.size + 1, self._n_lags + 1))
-        start = 0
-        for width, table in self._tables:
-            densities = [self.frequencies.density(level, 1.0, width) for level in levels]
-            changes = [
-                (self.frequencies.density(level, 1.0, width) - densities[number]) / STEP
-                for number, level in nudged
-            ]
-            for column, density in zip(columns, [sum(densities), *changes], strict=False):
-                column[start : start + table.size] = table.covariance(self.device.put(density))
-            start += table.size
-        return columns[0], self.device.xp.ascontiguousarray(columns[1:].T)
+        nudges = values + STEP * np.eye(values.size)
+        nudged = [
+            parameters.level(number, nudges[i, parameters.parts[number]]) for i, number in enumerate(owners)
+        ]
+        levels = list(parameters.levels(values))
+
+        def tabulate(band: tuple[float, float, _LagTable]) -> tuple[Any, Evaluation]:
+            width, share, table = band
+            spectrum, echoes = (
+                np.concatenate([base.sum(axis=0)[None], (moved - base[owners]) / STEP, 0 * base[:1]])
+                for base, moved in zip(
+                    self._spectra(levels, width), self._spectra(nudged, width), strict=True
+                )
+            )
+            columns = self.device.xp.stack([table.covariance(density) for density in spectrum], axis=1)
+            spectrum[0] += self._free_noise * values[-1] + self._known_noise
+            spectrum[-1] = self._free_noise
+            return columns, Evaluation(*(share * each for each in self._echo_cost(spectrum, echoes)))
+
+        columns, costs = zip(*thread_map(tabulate, self._tables), strict=True)
+        table = self.device.xp.concatenate([*columns, 0 * columns[0][:1]])
+        return table[:, 0].copy(), table[:, 1:].copy(), list(costs)
 
     def evaluate(self, parameters: Parameters, values: Floats) -> Evaluation:
-        table, slopes = self._covariances(parameters, values)
+        table, slopes, terms = self._covariances(parameters, values)
         whitened = thread_map(lambda part: part.whiten(table, values[-1]), self._parts)
         targets = [columns[:, N_GIVEN:].reshape(-1, columns.shape[2]) for _, columns in whitened]
         gram = self.device.get(sum(each.T @ each for each in targets))
@@ -182,7 +212,6 @@ class CompositeLikelihood:
             lambda i: self._parts[i].score(whitened[i][0], whitened[i][1] @ combination, slopes),
             range(len(whitened)),
         )
-        log_likelihood, gradient, information = (
-            self.device.get(sum(each)) for each in zip(*scores, strict=True)
-        )
-        return Evaluation(float(log_likelihood), gradient, information)
+        terms.append(Evaluation(*(self.device.get(sum(each)) for each in zip(*scores, strict=True))))
+        log_likelihood, gradient, information = (sum(each) for each in zip(*terms, strict=True))
+        return Evaluation(float(log_likelihood) + self._log_jacobian, gradient, information)

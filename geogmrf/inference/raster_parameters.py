@@ -84,6 +84,10 @@ class Parameters:
         values[-1] = noise_variance
         return np.clip(values, *self.limits())
 
+    def deepened(self, shallow: Floats) -> Floats:
+        """Add this depth's further layers to the parameters of a model with one."""
+        return np.insert(shallow, 5, np.full(self.depth - 1, np.log(USUAL_RANGE / 3)))
+
     def penalty(self) -> tuple[Floats, Floats]:
         """A and b, where the negative log prior is half the squared norm of A values - b."""
         unit = np.eye(self.parts[-1].stop + 1)

@@ -16,6 +16,7 @@ from geogmrf.model.prior import Prior
 from geogmrf.solvers.cg import MAX_ITERATIONS, conjugate_gradients
 from geogmrf.solvers.coarsening import coarsenings
 from geogmrf.solvers.multigrid import Multigrid
+from geogmrf.solvers.stack_factor import stack_factor
 
 Floats = NDArray[np.float64]
 
@@ -49,10 +50,16 @@ class System:
         self._lift, self._lift_back = SparseMatrix(-prior.lift), SparseMatrix(-prior.lift.T)
         self._coarse, self._coarse_back = SparseMatrix(prior.coarse_root), SparseMatrix(prior.coarse_root.T)
         self._slowest = 1.0
+        direct = (
+            stack_factor(matrices, data, self.is_free, device) if prior.n_unknowns == self.n_fine else None
+        )
+        if direct is not None:
+            self.dtype, self._cycle = np.float64, direct.cycle
+            return
         # A row's diagonal is about a third of its absolute sum.
         freedom = self.is_free * bound / np.maximum(bound + 3 * data, 1e-300)
         steps = coarsenings(prior.transfers, prior.depths, prior.n_trend, freedom)
-        self._multigrid = Multigrid(self, lambda transfer: self._projected(matrices, transfer), steps)
+        self._cycle = Multigrid(self, lambda transfer: self._projected(matrices, transfer), steps).cycle
 
     def _absolute_row_sums(self, matrices: Sequence[sparse.csr_array]) -> Floats:
         """An upper bound on them, for the finest field's prior precision."""
@@ -142,9 +149,7 @@ class System:
         return self._with_data(self.prior_product(x), x[: self.n_fine])
 
     def _precondition(self, residual: Batch) -> Batch:
-        return self._multigrid.cycle(residual.astype(self.dtype, copy=False)).astype(
-            residual.dtype, copy=False
-        )
+        return self._cycle(residual.astype(self.dtype, copy=False)).astype(residual.dtype, copy=False)
 
     def solve(
         self, rhs: Batch, tolerance: float = 1e-4, absolute: float = 0.0, steps: Iterable[int] | None = None

@@ -43,7 +43,7 @@ def level_std(level: Level) -> float:
     """What the level adds to the standardised field, far from edges."""
     frequencies = Frequencies(level.range_in_cells * level.spacing)
     shares = frequencies.widths / np.pi
-    return float(np.sqrt(shares @ frequencies.density(level, 1.0, 1.0)[0] @ shares))
+    return float(np.sqrt(shares @ frequencies.density(level, 1.0, 1.0).mean(axis=0) @ shares))
 
 
 def _rounded(number: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geogmrf.graphs.grid import Grid
+from geogmrf.graphs.grid import Grid, grown
 from geogmrf.graphs.lattice import Lattice
 from geogmrf.kernels.device import Batch, Resident, device_of, empty_rows
 from geogmrf.kernels.sparse import SparseMatrix, compact
@@ -66,9 +66,9 @@ class RasterLayer:
         self._widths = np.ones(grid.shape[0]) if widths is None else widths
         self._factors = row_factors(height * self._widths, is_last)
         irregular = np.ones(grid.shape, bool)
-        irregular[1:-1, 1:-1] = False if grid.domain is None else _grown(~grid.domain, False)[1:-1, 1:-1]
+        irregular[1:-1, 1:-1] = False if grid.domain is None else grown(~grid.domain, False)[1:-1, 1:-1]
         self._irregular = Resident(np.flatnonzero(irregular))
-        self._symmetric_rows = self._operator_rows(self._irregular.host, _grown(irregular, grid.wraps))
+        self._symmetric_rows = self._operator_rows(self._irregular.host, grown(irregular, grid.wraps))
         self._symmetric_taps = self._taps()
         own_factors = self._factors[self._irregular.host // grid.shape[1]]
         self._forward = (
@@ -145,10 +145,3 @@ class RasterLayer:
         loops_and_links = sparse.csr_array(sparse.diags_array(shift * area) - symmetric)
         degree = shift - (self.layer.alpha + self.layer.beta)
         return float(np.log(factors * area).sum()) + spectrum_of(loops_and_links).logdet(shift, -degree)
-
-
-def _grown(mask: NDArray[np.bool_], wraps: bool) -> NDArray[np.bool_]:
-    """The cells of a mask, and their eight neighbours."""
-    padded = np.pad(np.pad(mask, ((1, 1), (0, 0))), ((0, 0), (1, 1)), "wrap" if wraps else "constant")
-    rows = padded[:-2] | padded[1:-1] | padded[2:]
-    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]

@@ -26,6 +26,7 @@ class Frequencies:
             )
         bounds = np.array(edges) * np.pi / edges[-1]
         self.centres, self.widths = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds)
+        self.highest = np.maximum.outer(self.centres, self.centres)
 
     def waves(self, lags: NDArray[np.integer]) -> Floats:
         """The integrals of cos and sin of lag times frequency over each band, over pi. (2, lags, bands)."""
@@ -34,7 +35,7 @@ class Frequencies:
         return np.array([np.cos(phase), np.sin(phase)]) * area
 
     def density(self, level: Level, height: float, width: float) -> Floats:
-        """A level's spectrum on the finest grid, as its parts that are even and odd in x. (2, y, x)."""
+        """A level's spectrum on the finest grid, where the two frequencies have equal and opposite signs."""
         own = self.centres * level.spacing
         cosine, sine, gap = np.cos(own), np.sin(own), 4 * np.sin(own / 2) ** 2
         area = height * width
@@ -49,5 +50,8 @@ class Frequencies:
             gain *= np.array([even + odd, even - odd]) / area
         # Quadratic B-spline interpolation, averaged over the places within a coarse cell.
         spline = level.spacing * (np.sin(own / 2) / (level.spacing * np.sin(self.centres / 2))) ** 6
-        same_sign, opposite_sign = np.outer(spline, spline) / (area * gain**2)
-        return np.array([same_sign + opposite_sign, opposite_sign - same_sign]) / 2
+        return np.outer(spline, spline) / (area * gain**2)
+
+    def is_resolved(self, spacing: int) -> NDArray[np.bool_]:
+        """Where a level's spectrum is its own. Beyond lie the echoes that its splines' knots make."""
+        return self.highest <= np.pi / spacing

@@ -1,0 +1,118 @@
+"""How rough the data are from place to place, at the scale of each level.
+
+Roughness is the local mean square of second differences. Where data are few it falls back on wider
+averages, and then on the next coarser level's roughness, so it is defined in every gap.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from geogmrf.graphs.grid import Grid
+from geogmrf.inference.observations import Observations
+from geogmrf.model.dgmrf import Level
+
+Floats = NDArray[np.float64]
+
+# Averages run over blocks of 2, 4, ... of a level's cells. Each leans on the next as on this many data.
+N_WIDTHS, PRIOR_COUNT = 4, 8.0
+# Relative roughness is kept within these, so that flat or broken areas leave the solver well conditioned.
+LIMITS = (1e-3, 1e3)
+# With fewer second differences, or a smaller exponent, a level is left stationary.
+MIN_COUNT, MIN_EXPONENT = 100, 0.2
+
+
+class Differences:
+    """For each level, the sums of squared second differences in blocks of 2x2 cells, and their counts."""
+
+    def __init__(self, grid: Grid, observations: Observations, scale: float, spacings: Sequence[int]) -> None:
+        self.spacings, self.wraps = spacings, grid.wraps
+        seen = ~np.isnan(observations.values)
+        nodes = observations.row_nodes[seen]
+        counts = np.bincount(nodes, minlength=grid.n_cells).reshape(grid.shape)
+        totals = np.bincount(nodes, observations.values[seen] / scale, grid.n_cells).reshape(grid.shape)
+        if grid.domain is not None:
+            totals[~grid.domain] = np.nan  # A step across a barrier is no roughness.
+        self.sums: list[Floats] = []
+        spacing = 1
+        for wanted in spacings:
+            while spacing < wanted:
+                counts, totals, spacing = _halved(counts), _halved(totals), 2 * spacing
+            self.sums.append(_halved(_squared_differences(totals / np.where(counts > 0, counts, np.nan))))
+
+
+class LocalStd:
+    """The factor on the std of each level's innovations, at any place of the raster."""
+
+    def __init__(self, differences: Differences, levels: Sequence[Level]) -> None:
+        self._maps: dict[int, tuple[Floats, int]] = {}
+        wider, side = np.ones((1, 1)), 1
+        for number, level in reversed(list(enumerate(levels))):
+            if not level.roughness_exponent:
+                continue
+            pyramid = [_blurred(differences.sums[number], differences.wraps)]
+            while len(pyramid) < N_WIDTHS:
+                pyramid.append(_blurred(_halved(pyramid[-1]), differences.wraps))
+            for halvings, (squares, counts) in reversed(list(enumerate(pyramid, 1))):
+                own_side = level.spacing << halvings
+                rows, columns = (own_side * (np.arange(size) + 0.5) - 0.5 for size in counts.shape)
+                expected = PRIOR_COUNT * _sampled(wider, side, rows[:, None], columns)
+                wider, side = (squares / level.roughness_unit + expected) / (counts + PRIOR_COUNT), own_side
+            self._maps[number] = np.clip(wider, *LIMITS) ** (level.roughness_exponent / 2), side
+
+    def __call__(self, number: int, rows: Floats, columns: Floats) -> Floats:
+        return _sampled(*self._maps[number], rows, columns) if number in self._maps else np.ones(rows.shape)
+
+
+def fit_roughness(slices: Sequence[Differences]) -> list[Level]:
+    """Levels with no layers yet. The exponent is how well roughness predicts that of blocks further off."""
+    levels = []
+    for number, spacing in enumerate(slices[0].spacings):
+        total, count = sum(each.sums[number].sum(axis=(1, 2)) for each in slices)
+        exponent, unit = 0.0, float(total / max(count, 1))
+        if count >= MIN_COUNT and unit > 0:
+            pairs = np.concatenate([_own_and_distant(each.sums[number]) for each in slices], axis=1)
+            own, distant = np.log(np.clip(pairs / unit, *LIMITS))
+            distant -= distant.sum() / max(distant.size, 1)
+            exponent = min(float(own @ distant / (distant @ distant + 1)), 1.0)
+        levels.append(Level((), spacing, exponent, unit) if exponent >= MIN_EXPONENT else Level((), spacing))
+    return levels
+
+
+def _own_and_distant(sums: Floats) -> Floats:
+    """The roughness of blocks, and of the ring around each that shares no data with it."""
+    blocks = _halved(sums)
+    ring = np.pad(np.zeros((1, 3, 3)), ((0, 0), (1, 1), (1, 1)), constant_values=1)
+    both = np.stack([blocks, ndimage.correlate(blocks, ring, mode="constant")])
+    both = both[:, :, (both[:, 1] >= 1).all(axis=0)]
+    return both[:, 0] / both[:, 1]
+
+
+def _squared_differences(means: Floats) -> Floats:
+    sums = np.zeros((2, *means.shape))
+    for values, (squares, counts) in ((means, sums), (means.T, sums.swapaxes(1, 2))):
+        difference = values[2:] - 2 * values[1:-1] + values[:-2]
+        is_known = ~np.isnan(difference)
+        squares[1:-1] += np.where(is_known, difference**2 / 2, 0)
+        counts[1:-1] += is_known / 2
+    return sums
+
+
+def _halved(cells: NDArray) -> NDArray:
+    """Sums over 2x2 blocks of the last two axes."""
+    odd = [(0, 0)] * (cells.ndim - 2) + [(0, size % 2) for size in cells.shape[-2:]]
+    cells = np.pad(cells, odd)
+    rows = cells[..., ::2, :] + cells[..., 1::2, :]
+    return rows[..., ::2] + rows[..., 1::2]
+
+
+def _blurred(blocks: Floats, wraps: bool) -> Floats:
+    blocks = ndimage.correlate1d(blocks, [0.25, 0.5, 0.25], -2, mode="constant")
+    return ndimage.correlate1d(blocks, [0.25, 0.5, 0.25], -1, mode="wrap" if wraps else "constant")
+
+
+def _sampled(blocks: Floats, side: int, rows: Floats, columns: Floats) -> Floats:
+    places = np.broadcast_arrays((rows + 0.5) / side - 0.5, (columns + 0.5) / side - 0.5)
+    return ndimage.map_coordinates(blocks, places, order=1, mode="nearest")
