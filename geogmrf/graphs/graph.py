@@ -79,8 +79,8 @@ class Graph:
         """Join the polygons of a GeoDataFrame, GeoSeries or list that touch.
 
         ``contiguity`` is "queen" (a shared point) or "rook" (a shared side). ``weights`` is "distance"
-        (inverse square, between centroids), "boundary" (shared length) or "binary". Gaps up to ``tolerance`` map
-        units are bridged: by default 0.2% of the smaller polygon's width. Identical polygons share a node.
+        (inverse square, between centroids), "boundary" (shared length) or "binary". Gaps up to ``tolerance``
+        map units are bridged: by default 0.2% of the smaller one's width. Identical polygons share a node.
         """
         from geogmrf.graphs.features import Features
 

@@ -36,7 +36,7 @@ def fit_elbo(
     device: str,
     steps: int | None = None,
 ) -> DGMRF:
-    """Train on standardised data until the bound levels off, or for ``steps``. A stack's fullest slice is used."""
+    """Train on the fullest slice of standardised data, until the bound levels off or for ``steps``."""
     observations = max(slices, key=lambda one: np.count_nonzero(~np.isnan(one.values)))
     adjacency = graph.adjacency()
     is_linked = np.diff(adjacency.indptr) > 0

@@ -6,7 +6,9 @@ from itertools import count
 import numpy as np
 
 from geogmrf.graphs.graph import Graph
+from geogmrf.inference.graph_depth import DepthLimits
 from geogmrf.inference.graph_likelihood import Evaluation, Floats, Likelihood, Parameters
+from geogmrf.inference.graph_roughness import fit_graph_roughness
 from geogmrf.inference.graph_sample import fitting_sample
 from geogmrf.inference.observations import Observations
 from geogmrf.kernels.device import device_named
@@ -15,10 +17,9 @@ from geogmrf.model.dgmrf import DGMRF, Level
 from geogmrf.progress import track
 from geogmrf.solvers.cg import ConvergenceError
 
-MAX_LAYERS = 3
 MAX_STEPS_PER_DEPTH = 25
 # Gains in log likelihood, as a constant plus so much for each measurement.
-STEP_GAIN = 0.02, 1e-4
+STEP_GAIN = 0.02, 2e-4
 LAYER_GAIN = 3.0, 2e-3
 MIN_RADIUS = 0.05
 MIN_GAMMA = 1e-3
@@ -38,23 +39,22 @@ def fit_graph(
     if data.values.size - data.design.shape[1] < MIN_FREEDOM:
         while start.tilts.size < (layers or 1):
             start = _deepened(start)
-        return _model(start, [])
+        return DGMRF((Level(start.layers()),), start.noise_variance**0.5)
 
     with serial_blas():
         search = _Search(Likelihood(adjacency, data, seed, device_named(device)))
         best, n_steps = search.climb(start), len(search.history)
-        while best.tilts.size < (layers or MAX_LAYERS):
+        limits = DepthLimits(graph, observations)
+        while best.tilts.size < (layers or limits.most_layers):
             deeper = search.climb(_deepened(best))
-            if layers is None and search.history[-1] - search.history[n_steps - 1] < search.gain(LAYER_GAIN):
+            is_better = search.history[-1] - search.history[n_steps - 1] >= search.gain(LAYER_GAIN)
+            if layers is None and not (is_better and limits.can_solve(deeper)):
                 break
             best, n_steps = deeper, len(search.history)
-    if not search.likelihood.has_model_noise.any():
-        best = best._replace(noise_variance=float(np.median(data.noise_std)) ** 2)
-    return _model(best, [value / data.values.size for value in search.history[:n_steps]])
-
-
-def _model(parameters: Parameters, history: list[float]) -> DGMRF:
-    return DGMRF((Level(parameters.layers()),), parameters.noise_variance**0.5, history=tuple(history))
+    noise = best.noise_variance**0.5 if search.likelihood.has_model_noise.any() else np.median(data.noise_std)
+    level = Level(best.layers(), 1, *fit_graph_roughness(graph, observations))
+    history = tuple(value / data.values.size for value in search.history[:n_steps])
+    return DGMRF((level,), float(noise), history=history)
 
 
 def _deepened(parameters: Parameters) -> Parameters:

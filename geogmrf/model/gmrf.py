@@ -26,7 +26,7 @@ _ROUNDING = 1e-13
 
 
 class Potentials(NamedTuple):
-    """log p(x) = sum of (linear x - quadratic x² / 2) over nodes - sum of coupling x_source x_target + const."""
+    """A node adds ``linear x - quadratic x² / 2`` to log p(x), and an edge ``-coupling x_source x_target``."""
 
     quadratic: Floats
     linear: Floats
@@ -42,7 +42,8 @@ class GMRF:
     >>> field.J.toarray().round(9).tolist(), field.h.round(9).tolist()
     ([[1.0, -1.0], [-1.0, 2.0]], [-2.0, 5.0])
 
-    Any symmetric J is accepted. Whatever needs a distribution raises ValueError unless it is positive definite.
+    J may be any symmetric matrix. Moments, draws and densities raise
+    ValueError unless it is positive definite.
     """
 
     def __init__(self, J: Any, h: ArrayLike | None = None) -> None:
@@ -76,7 +77,7 @@ class GMRF:
         target: ArrayLike,
         coupling: ArrayLike,
     ) -> GMRF:
-        """Add up node and edge potentials, as ``Potentials`` defines them. Those of a repeated edge add too."""
+        """Add up potentials as ``Potentials`` defines them. Those of a repeated edge add too."""
         n_nodes = np.size(quadratic)
         source, target = checked_nodes(source, n_nodes, "source"), checked_nodes(target, n_nodes, "target")
         if source.size != target.size:
@@ -88,7 +89,7 @@ class GMRF:
 
     @classmethod
     def from_dgmrf(cls, model: DGMRF, graph: Graph) -> GMRF:
-        """The prior of a model on a graph, in the units that it was fitted in, and without its trend.
+        """The prior of a model on a graph, in the units that it was fitted in, without trend or roughness.
 
         The graph's nodes come first. A multi-level raster model adds its margin and coarse fields after them.
         """

@@ -29,7 +29,7 @@ def aggregation_transfers(adjacency: sparse.csr_array, order: int) -> list[spars
         return [_indicator(np.where(np.diff(adjacency.indptr) > 0, component, -1))]
     transfers = []
     while adjacency.shape[0] > COARSEST_NODES and adjacency.nnz:
-        membership = _membership(adjacency)
+        membership = aggregate_membership(adjacency)
         transfers.append(_smoothed(membership, adjacency, steps=2 * order))
         coarse = sparse.csr_array(membership.T @ adjacency @ membership)
         adjacency = sparse.csr_array(coarse - sparse.diags_array(coarse.diagonal()))
@@ -43,7 +43,8 @@ def is_small_world(adjacency: sparse.csr_array) -> bool:
     return np.count_nonzero(np.isfinite(steps)) > max(SMALL_WORLD_NODES, 0.9 * steps.size)
 
 
-def _membership(adjacency: sparse.csr_array) -> sparse.csr_array:
+def aggregate_membership(adjacency: sparse.csr_array) -> sparse.csr_array:
+    """Ones at (node, its aggregate). Aggregates are small and strongly connected."""
     strong = adjacency.copy()
     heaviest = adjacency.max(axis=1).toarray().ravel()
     strong.data[strong.data < STRONG_SHARE * np.repeat(heaviest, np.diff(strong.indptr))] = 0
@@ -52,7 +53,7 @@ def _membership(adjacency: sparse.csr_array) -> sparse.csr_array:
 
 
 def _indicator(aggregate: NDArray[np.integer]) -> sparse.csr_array:
-    """Ones at (node, its aggregate), and an empty row for the aggregate -1."""
+    """The aggregate -1 gives an empty row."""
     nodes = np.flatnonzero(aggregate >= 0)
     numbers, columns = np.unique(aggregate[nodes], return_inverse=True)
     return compact(sparse.csr_array((np.ones(nodes.size), (nodes, columns)), (aggregate.size, numbers.size)))

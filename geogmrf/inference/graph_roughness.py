@@ -1,0 +1,74 @@
+"""How much the data vary from place to place on a graph, which scales both the innovations and the noise.
+
+Roughness is the local mean square of each measurement's difference from its neighbours' mean.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from geogmrf.graphs.graph import Graph
+from geogmrf.inference.graph_sample import measurements
+from geogmrf.inference.observations import Observations
+from geogmrf.model.dgmrf import DGMRF
+from geogmrf.solvers.aggregation import aggregate_membership, is_small_world
+
+Floats = NDArray[np.float64]
+
+SMOOTHING_STEPS = 6
+# Local roughness leans on the overall one as on this share of measured nodes.
+PRIOR_SHARE = 0.15
+LIMITS = (1e-2, 1e2)
+# Roughness counts as varying where it predicts that of places further off this well, and beyond chance.
+MIN_CORRELATION, MIN_STANDARD_ERRORS = 0.1, 4.0
+
+
+def fit_graph_roughness(graph: Graph, observations: Observations) -> tuple[float, float]:
+    """A level's ``roughness_exponent`` and ``roughness_unit``, for standardised data."""
+    adjacency = graph.adjacency()
+    squares = _squared_differences(adjacency, observations)
+    # Known noise may differ between rows, and a network without distant places has no regions.
+    if np.ndim(observations.noise_std) or not squares[:, 0].any() or is_small_world(adjacency):
+        return 0.0, 1.0
+    unit = float(squares[:, 0].sum() / squares[:, 1].sum())
+    membership = aggregate_membership(adjacency)
+    touching = (membership.T @ adjacency @ membership > 0).astype(np.float64)
+    # Aggregates two steps apart share no measurement, so any likeness between them is the field's.
+    apart = (touching @ touching > 0).astype(np.float64) - touching > 0
+    own = membership.T @ squares
+    both = np.stack([own, apart @ own])
+    both = both[:, (both[:, :, 1] > 0).all(axis=0)]
+    near, far = np.log(np.clip(both[:, :, 0] / both[:, :, 1] / unit, *LIMITS))
+    if near.size <= MIN_STANDARD_ERRORS**2 or not (np.ptp(near) and np.ptp(far)):
+        return 0.0, 1.0
+    is_varying = np.corrcoef(near, far)[0, 1] > max(MIN_CORRELATION, MIN_STANDARD_ERRORS / np.sqrt(near.size))
+    return (1.0, unit) if is_varying else (0.0, 1.0)
+
+
+def local_std(model: DGMRF, graph: Graph, observations: Observations) -> Floats | None:
+    """The factor on the std of each node's innovation and noise. None for a stationary model."""
+    level = model.levels[0]
+    if not level.roughness_exponent:
+        return None
+    adjacency = graph.adjacency()
+    sums = _squared_differences(adjacency, observations) / [model.scale**2 * level.roughness_unit, 1]
+    neighbourhood = (adjacency > 0) + sparse.eye_array(graph.n_nodes)
+    sizes = neighbourhood.sum(axis=1)[:, None]
+    for _ in range(SMOOTHING_STEPS):
+        sums = neighbourhood @ sums / sizes
+    squares, counts = sums.T + PRIOR_SHARE
+    return np.clip(squares / counts, *LIMITS) ** (level.roughness_exponent / 2)
+
+
+def _squared_differences(adjacency: sparse.csr_array, observations: Observations) -> Floats:
+    """For each node the square, in units of one measurement's variance, and 1 if there is one."""
+    n_nodes = adjacency.shape[0]
+    data = measurements(observations, np.arange(n_nodes))
+    residuals = data.values - data.design @ (data.values @ data.design) / max(data.values.size, 1)
+    counts = np.bincount(data.nodes, minlength=n_nodes)
+    variances = (counts > 0) / np.maximum(counts, 1)
+    means, weights = np.bincount(data.nodes, residuals, n_nodes) * variances, adjacency @ (counts > 0)
+    is_known = (counts > 0) & (weights > 0)
+    weights[~is_known] = 1
+    spread = np.where(is_known, variances + adjacency.power(2) @ variances / weights**2, np.inf)
+    return np.column_stack([(means - adjacency @ means / weights) ** 2 / spread, is_known])
