@@ -97,6 +97,7 @@ def test_zoom_and_pan_stay_linked(run):
     widget = run("cells")
     mouse = widget.page.mouse
     width = np.ptp(np.nonzero(covered(widget, 0))[1])
+    corners = [on_data(widget, side, 0, 0) for side in (0, 1)]
     after_redraw(widget, widget.locator(".leaflet-control-zoom-out").nth(1).click)
     assert np.ptp(np.nonzero(covered(widget, 0))[1]) == pytest.approx(width / 2, abs=2)
 
@@ -113,6 +114,9 @@ def test_zoom_and_pan_stay_linked(run):
     np.testing.assert_allclose(on_data(widget, 1, 0.5, 0.5) - right, [60, 40], atol=3)
     mouse.click(*on_data(widget, 1, 1.5 / 9, 0.5 / 6))
     expect(widget.locator(".gmrf-answer")).to_contain_text("x 1, y 5 ·")
+    after_redraw(widget, widget.get_by_role("button", name="Home").click)
+    for side in (0, 1):
+        np.testing.assert_allclose(on_data(widget, side, 0, 0), corners[side], atol=3)
 
 
 def test_raw_data_are_fitted_and_an_added_measurement_lowers_the_std(run):

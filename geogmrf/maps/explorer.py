@@ -235,7 +235,7 @@ class Explorer(ipywidgets.VBox):
         return row(slider, label, style_class="gmrf-slice")
 
     def _toolbar(self) -> list[ipywidgets.HBox]:
-        home = button("", "Back to the first view", "home")
+        home = button("Home", "Back to the first view", "home")
         clear = button("Clear", "Remove the selection, line and region", "eraser")
         rescale = button("Fit colours", "Fit the colour scales to what is in view", "adjust")
         export = ipywidgets.ToggleButton(

@@ -36,7 +36,7 @@ def latitude_text(latitude: float) -> str:
 def place_text(study: Study, reading: pd.Series) -> str:
     x, y = reading["x"], reading["y"]
     is_spherical = study.atlas.projection.spherical
-    where = f"{latitude_text(y)} {longitude_text(x)}" if is_spherical else f"x {x:.8g}, y {y:.8g}"
+    where = f"{latitude_text(y)} {longitude_text(x)}" if is_spherical else f"x {x:.7g}, y {y:.7g}"
     if reading.name is None:
         return where
     return f"{'' if isinstance(reading.name, str) else 'row '}{reading.name} · {where}"

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import zlib
 from typing import Any
 
 import numpy as np
@@ -113,5 +114,5 @@ def _blend(colours: Pixels, towards: tuple[int, int, int], share: Floats) -> Pix
 
 def data_url(image: Pixels) -> str:
     buffer = io.BytesIO()
-    Image.fromarray(image).save(buffer, "png", compress_level=1)
+    Image.fromarray(image).save(buffer, "png", compress_level=1, compress_type=zlib.Z_RLE)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import ipywidgets
@@ -143,13 +144,16 @@ class Board:
             viewport = self._wanted_viewport()
             if self._canvas is None or self._canvas.viewport != viewport:
                 self._canvas = Canvas(atlas.footprints, viewport)
-            for side, name in enumerate(self.views):
+            views, images = self.views, {}
+            for side, name in enumerate(views):
                 subject = name, self._study.sheet, viewport, self._painter.anchor
                 # While a new draw or threshold is worked out, the last one stays, with its legend.
-                if self._painter.is_waiting(name) and self._subjects.get(side) == subject:
-                    continue
-                self._subjects[side] = subject
-                self.screen.show(side, data_url(self._painter.paint(name, self._canvas)), viewport.bounds)
-                self._legends[side].value = colour_bar(self._painter.legend(name))
+                if not self._painter.is_waiting(name) or self._subjects.get(side) != subject:
+                    images[side], self._subjects[side] = self._painter.paint(name, self._canvas), subject
+            # Threads of its own, as those of the solver may be busy with a fit.
+            with ThreadPoolExecutor(2) as encoders:
+                for side, url in zip(images, encoders.map(data_url, images.values()), strict=True):
+                    self.screen.show(side, url, viewport.bounds)
+                    self._legends[side].value = colour_bar(self._painter.legend(views[side]))
             self._scale_bar.value = scale_bar(atlas.projection, self.screen.viewport, atlas.distance_units)
             self.screen.show_marks(self.marks())

@@ -9,7 +9,7 @@ import numpy as np
 
 from geogmrf.adapters.base import Result
 from geogmrf.api import condition
-from geogmrf.maps.study import Study
+from geogmrf.maps.study import Measurement, Study
 from geogmrf.maps.widgets.jobs import Jobs
 from geogmrf.maps.widgets.text import Text, button, row
 from geogmrf.progress import track
@@ -30,6 +30,8 @@ class FitPanel:
     ) -> None:
         self._study, self._jobs, self._on_stage = study, jobs, on_stage
         self._condition, self._keywords = partial(condition, data, column), keywords
+        self._set_aside: list[Measurement] = []
+        """Added measurements, until a fit gets far enough to take them back."""
         layers, noise = keywords.get("layers"), keywords.get("noise_std")
         self._has_own_noise = noise is not None and (isinstance(noise, str) or np.ndim(noise) > 0)
         counts = sorted({*_USUAL_LAYERS, layers or 1})
@@ -64,7 +66,6 @@ class FitPanel:
 
     def _fit(self, keywords: dict[str, Any]) -> None:
         posterior = self._condition(**keywords)
-        measurements = self._study.measurements
         layers = len(posterior.models[0].levels[0].layers)
         stages: dict[str, Callable[[], Result]] = {
             "Mean only so far.": partial(posterior.result, std=False),
@@ -74,10 +75,12 @@ class FitPanel:
             f"Fitted with {layers} layer{'s' * (layers > 1)}.": posterior.result,
         }
         for summary, solve in track(stages.items(), "Solving"):
-            self._study.load(solve(), posterior)
+            result = solve()
+            self._set_aside += self._study.measurements
+            self._study.load(result, posterior)
             self.summary.say(summary)
             self._on_stage()
-        for one in measurements:
+        while self._set_aside:
+            one = self._set_aside.pop(0)
             self._study.add(one.position, one.place, one.value, one.noise_std)
-        if measurements:
             self._on_stage()

@@ -33,7 +33,7 @@ class Screen:
             ipyleaflet.Map(
                 layers=[*tiles, overlay, self._marks],
                 crs=ipyleaflet.projections.EPSG3857 if mercator else ipyleaflet.projections.Simple,
-                attribution_control=mercator,
+                attribution_control=False,
                 scroll_wheel_zoom=True,
                 zoom_snap=ZOOM_STEP,
                 min_zoom=0 if mercator else -1,
@@ -43,6 +43,8 @@ class Screen:
             ).add_class("gmrf-smooth" if atlas.footprints.density > 1 else "gmrf-crisp")
             for overlay in self.overlays
         ]
+        for one in self.maps:
+            one.attribution_control = mercator  # Asked for above, it would appear twice.
         self.links = [ipywidgets.jslink(*((one, name) for one in self.maps)) for name in ("center", "zoom")]
 
     @property
