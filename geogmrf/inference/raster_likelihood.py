@@ -61,8 +61,15 @@ class _Part:
     """Some of the sets, with their lags as places in one table whose last row is 0."""
 
     def __init__(
-        self, sets: Sets, lags: NDArray[np.int32], trend: Floats, stds: Floats, device: Device
+        self,
+        sets: Sets,
+        lags: NDArray[np.int32],
+        trend: Floats,
+        stds: Floats,
+        weights: Floats,
+        device: Device,
     ) -> None:
+        self._weights = device.put(weights[:, None, None])
         self.device, present = device, sets.is_present
         self.lags = device.put(lags)
         basis = (
@@ -100,11 +107,13 @@ class _Part:
         own, errors = inverse[:, N_GIVEN:], residuals[:, N_GIVEN:, None]
         of_mean = own @ self._derivatives_times(slopes, residuals[:, None, :N_GIVEN] @ inverse[:, :N_GIVEN])
         of_variance = own @ self._derivatives_times(slopes, errors.swapaxes(1, 2) @ own)
-        trace = self._derivatives_times(slopes, own.swapaxes(1, 2) @ own).sum(axis=(0, 1))
-        gradient = (errors * (of_mean + of_variance / 2)).sum(axis=(0, 1)) - trace / 2
-        of_mean, of_variance = (each.reshape(-1, slopes.shape[1]) for each in (of_mean, of_variance))
+        trace = self._derivatives_times(slopes, own.swapaxes(1, 2) @ (self._weights * own)).sum(axis=(0, 1))
+        gradient = (self._weights * errors * (of_mean + of_variance / 2)).sum(axis=(0, 1)) - trace / 2
+        of_mean, of_variance = (
+            (self._weights**0.5 * each).reshape(-1, slopes.shape[1]) for each in (of_mean, of_variance)
+        )
         pivots = inverse[:, self.diagonal, self.diagonal][:, N_GIVEN:]
-        log_likelihood = self.device.xp.log(pivots).sum() - (errors**2).sum() / 2
+        log_likelihood = (self._weights * (self.device.xp.log(pivots[..., None]) - errors**2 / 2)).sum()
         return log_likelihood, gradient, of_mean.T @ of_mean + of_variance.T @ of_variance / 2
 
 
@@ -130,7 +139,11 @@ class CompositeLikelihood:
     ) -> None:
         self.device, self.frequencies = device, Frequencies(longest_range)
         n_targets = sets.is_present[:, N_GIVEN:].sum(axis=1)
-        self.n_targets, self._log_jacobian = int(n_targets.sum()), -float(n_targets @ np.log(stds))
+        self.n_targets = int(n_targets.sum())
+        # Errors are largest where the field is rough, so that is where the model's shape must be right.
+        scale = np.unique(sets.octaves, return_inverse=True)[1]
+        weights = stds / (np.bincount(scale, stds) / np.bincount(scale))[scale]
+        self._log_jacobian = -float(n_targets * weights @ np.log(stds))
         octave = np.log2(np.pi / self.frequencies.highest).astype(int)
         counts = np.bincount(np.maximum(sets.octaves, 0), n_targets, octave.max() + 1)
         area = np.outer(self.frequencies.widths, self.frequencies.widths)
@@ -152,7 +165,7 @@ class CompositeLikelihood:
         lags[~(sets.is_present[:, :, None] & sets.is_present[:, None])] = self._n_lags
         n_parts = -(-len(lags) // SETS_PER_PART) if device.name == "cpu" else 1
         self._parts = [
-            _Part(Sets(*(each[own] for each in sets)), lags[own], trend[own], stds[own], device)
+            _Part(Sets(*(each[own] for each in sets)), lags[own], trend[own], stds[own], weights[own], device)
             for own in np.array_split(np.arange(len(lags)), n_parts)
         ]
 

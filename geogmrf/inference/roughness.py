@@ -17,7 +17,7 @@ from geogmrf.model.dgmrf import Level
 Floats = NDArray[np.float64]
 
 # Averages run over blocks of 2, 4, ... of a level's cells. Each leans on the next as on this many data.
-N_WIDTHS, PRIOR_COUNT = 4, 8.0
+N_WIDTHS, PRIOR_COUNT = 4, 16.0
 # Relative roughness is kept within these, so that flat or broken areas leave the solver well conditioned.
 LIMITS = (1e-3, 1e3)
 # With fewer second differences, or a smaller exponent, a level is left stationary.
