@@ -1,5 +1,7 @@
 """Refuse a raster that cannot be filled in memory, before any work is done."""
 
+import os
+from importlib.util import find_spec
 from pathlib import Path
 
 # Peak use while one slice is solved.
@@ -16,6 +18,8 @@ def needed_bytes(n_cells: int, n_slices: int = 1) -> int:
 
 
 def available_bytes() -> int:
+    if find_spec("psutil") is None:  # A GPU image that holds only the numerical packages.
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     import psutil
 
     free = psutil.virtual_memory().available

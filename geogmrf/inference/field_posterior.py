@@ -1,7 +1,7 @@
 """The exact posterior of one field: mean, std, draws and covariances, for each row of the observations."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from geogmrf.graphs.graph import Graph
 from geogmrf.inference.observations import Observations
 from geogmrf.inference.roughness import Differences, LocalStd
 from geogmrf.inference.system import System
-from geogmrf.kernels.device import Batch, blend, device_named
+from geogmrf.kernels.device import Batch, Resident, blend, device_named
+from geogmrf.kernels.memory import BatchWidth, memory_advice
 from geogmrf.kernels.threads import n_threads, serial_blas, thread_imap
 from geogmrf.model.dgmrf import DGMRF
 from geogmrf.model.prior import Prior, graph_prior
@@ -65,6 +66,7 @@ class FieldPosterior:
         self.model, self.graph, self.observations, self.seed = model, graph, observations, seed
         self.device = device_named(device)
         self._given_prior = prior
+        self._width = BatchWidth(BATCH)
         self._squares: list[Any] = [0, 0.0]
         self._anomalies: list[NDArray[np.float32]] = []
 
@@ -122,6 +124,15 @@ class FieldPosterior:
         return np.hstack([constant, (given - seen.mean(axis=0)) / spread]), spread
 
     @cached_property
+    def _device_cells(self) -> Any:
+        return self.device.put(self._cells)
+
+    @cached_property
+    def _effects(self) -> Resident:
+        return Resident(self._solution[3])
+
+    @cached_property
+    @memory_advice()
     def _solution(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The standardised mean; the coefficients' mean; a root of their covariance; its effect on the rows.
 
@@ -137,7 +148,7 @@ class FieldPosterior:
         error = MEAN_ERROR * np.sqrt(self._prior.n_unknowns)
         steps = track(iter(range(MAX_ITERATIONS)), "Solving for the mean")
         fields = system.conditional_mean(self.device.put(pooling @ columns), error, steps)
-        fitted = self.device.get(fields)[self._cells]
+        fitted = self.device.get(fields[self._device_cells])
         if not design.shape[1]:
             return fitted[:, 0], np.zeros(0), np.zeros((0, 0)), design
         innovations = system.innovations(fields)
@@ -166,41 +177,56 @@ class FieldPosterior:
         return mean[given] * factors, root @ root.T
 
     def _solved_batches(self, seed: int, numbers: range, finish: Any) -> Iterator[Any]:
-        """``finish(number, draws)`` for each numbered batch of centred draws of the unknowns."""
+        """``[finish(number, 0, draws)]`` for each numbered batch of centred draws of the unknowns.
+
+        Where memory is short, the list has an entry for each part of the batch, with its first column for 0.
+        """
         system, _ = self.system, self._solution  # The mean's solve tells the draws when to stop.
 
-        def solve(number: int) -> Any:
+        def solve_in_parts(number: int, width: int) -> list[Any]:
             random = self.device.xp.random.default_rng(
                 int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
             )
-            return finish(number, system.solve(system.perturbation(random, BATCH), DRAW_TOLERANCE))
+            return [
+                finish(number, first, system.solve(system.perturbation(random, width), DRAW_TOLERANCE))
+                for first in range(0, BATCH, width)
+            ]
+
+        def solve(number: int) -> list[Any]:
+            return self._width.run(partial(solve_in_parts, number))
 
         is_small = self.device.name == "cpu" and n_threads() * BATCH * system.n_fine <= CONCURRENT_ENTRIES
         return track(
             (thread_imap if is_small else map)(solve, numbers), "Drawing from the posterior", len(numbers)
         )
 
-    def _row_anomalies(self, seed: int, number: int, unknowns: Batch) -> NDArray[np.float32]:
-        effects = self._solution[3]
+    def _row_anomalies(self, seed: int, number: int, first: int, unknowns: Batch) -> NDArray[np.float32]:
+        rows, effects = unknowns[self._device_cells], self._effects.like(unknowns)
         coefficients = np.random.default_rng([seed, number, 1]).standard_normal((effects.shape[1], BATCH))
-        return (self.device.get(unknowns)[self._cells] + effects @ coefficients).T.astype(np.float32)
+        if effects.size:
+            rows += effects @ self.device.put(
+                coefficients[:, first : first + rows.shape[1]].astype(rows.dtype)
+            )
+        return self.device.get(rows.astype(np.float32, copy=False)).T
 
+    @memory_advice()
     def _sum_squares(self, n_batches: int) -> None:
         """Extend the running sum of squared draws, each less the part whose variance is known exactly."""
         system, exact = self.system, self.system.conditional_variance
         n_kept = 1 + (2 * BATCH * self._cells.size <= KEPT_ANOMALY_ENTRIES)
 
-        def finish(number: int, x: Batch) -> tuple[Any, NDArray[np.float32] | None]:
-            kept = self._row_anomalies(self.seed, number, x) if number < n_kept else None
+        def finish(number: int, first: int, x: Batch) -> tuple[Any, NDArray[np.float32] | None]:
+            kept = self._row_anomalies(self.seed, number, first, x) if number < n_kept else None
             fine = x[: system.n_fine]
             if exact is not None:
                 blend(fine, 1, -1, system.leading_rows(x), exact)
-            return self.device.xp.einsum("ij,ij->i", fine, fine).astype(np.float64), kept
+            return self.device.row_dots(fine, fine).astype(np.float64), kept
 
-        for squares, kept in self._solved_batches(self.seed, range(self._squares[0], n_batches), finish):
-            self._squares = [self._squares[0] + 1, self._squares[1] + squares]
-            self._anomalies += [] if kept is None else [kept]
+        for parts in self._solved_batches(self.seed, range(self._squares[0], n_batches), finish):
+            self._squares = [self._squares[0] + 1, sum((squares for squares, _ in parts), self._squares[1])]
+            self._anomalies += [kept for _, kept in parts if kept is not None]
 
+    @memory_advice()
     def std(self, error: float = 0.04) -> Floats:
         """Of the latent field, with a median Monte Carlo ``error`` in gaps of at most that share."""
         exact = self.system.conditional_variance
@@ -209,27 +235,29 @@ class FieldPosterior:
         judged = np.flatnonzero(is_gap if is_gap.any() else self._is_answered)
         if not self.system.is_free[self._cells].any():
             return self._in_data_units(np.sqrt(known))
-        wanted = 1
+        xp, known, judged, wanted = self.device.xp, self.device.put(known), self.device.put(judged), 1
         while True:
             self._sum_squares(wanted)
             n_batches, squares = self._squares
-            sampled = self.device.get(squares)[self._cells] / (BATCH * n_batches)
-            share = np.median(sampled[judged] / np.maximum(sampled + known, 1e-300)[judged])
+            sampled = squares[self._device_cells] / (BATCH * n_batches)
+            share = float(xp.median(sampled[judged] / xp.maximum(sampled + known, 1e-300)[judged]))
             wanted = int(np.ceil((MEDIAN_DEVIATION * share / error) ** 2 / 2 / BATCH))
             if wanted <= n_batches:
-                return self._in_data_units(np.sqrt(sampled + known))
+                return self._in_data_units(self.device.get(xp.sqrt(sampled + known)))
 
     def anomalies(self) -> Floats:
         """The first centred draws behind ``std``, of shape (draws, rows)."""
         self._sum_squares(1)
         return self._in_data_units(np.concatenate(self._anomalies))
 
+    @memory_advice()
     def draws(self, n: int, seed: int = 0) -> Floats:
-        batches = self._solved_batches(
-            seed, range(-(-n // BATCH)), lambda i, x: self._row_anomalies(seed, i, x)
+        batches = self._solved_batches(seed, range(-(-n // BATCH)), partial(self._row_anomalies, seed))
+        return self.mean + self._in_data_units(
+            np.concatenate([part for parts in batches for part in parts])[:n]
         )
-        return self.mean + self._in_data_units(np.concatenate(list(batches))[:n])
 
+    @memory_advice()
     def covariance(self, weights: Floats) -> Floats:
         """The posterior covariance matrix times ``weights``, of shape (rows,) or (rows, k)."""
         columns = np.where(self._is_answered[:, None], weights.reshape(len(weights), -1), 0)
@@ -238,9 +266,14 @@ class FieldPosterior:
         pooling = sparse.csr_array(
             (np.ones(rows.size), (self._cells, rows)), (self._prior.n_unknowns, rows.size)
         )
-        answer = effects @ (effects.T @ columns)
-        for start in range(0, sizes.size, BATCH):
-            part = slice(start, start + BATCH)
-            solved = self.system.solve(self.device.put(pooling @ (columns[:, part] / sizes[part])))
-            answer[:, part] += self.device.get(solved)[self._cells] * sizes[part]
+
+        def solve_in_parts(width: int) -> Floats:
+            answer = effects @ (effects.T @ columns)
+            for start in range(0, sizes.size, width):
+                part = slice(start, start + width)
+                solved = self.system.solve(self.device.put(pooling @ (columns[:, part] / sizes[part])))
+                answer[:, part] += self.device.get(solved[self._device_cells]) * sizes[part]
+            return answer
+
+        answer = self._width.run(solve_in_parts)
         return self.model.scale * self._in_data_units(answer.T).T.reshape(weights.shape)

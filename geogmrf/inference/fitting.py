@@ -8,6 +8,7 @@ import numpy as np
 
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.observations import Observations
+from geogmrf.kernels.memory import memory_advice
 from geogmrf.kernels.threads import serial_blas
 from geogmrf.model.dgmrf import DGMRF
 
@@ -19,6 +20,7 @@ MAX_ROWS, MIN_SLICES = 4_000_000, 4
 CONSTANT_SPREAD = 1e-9
 
 
+@memory_advice()
 def fit_model(
     graph: Graph,
     slices: Sequence[Observations],

@@ -91,7 +91,7 @@ class _Part:
         """The inverse Cholesky factors, and the whitened values."""
         covariance = table[self.lags] + self.fixed
         covariance[:, self.diagonal, self.diagonal] += noise_variance * self.has_free_noise
-        inverse = _lower_inverse(self.device.xp.linalg.cholesky(covariance), self.device.xp)
+        inverse = _lower_inverse(self.device.cholesky(covariance), self.device.xp)
         return inverse, inverse @ self.values
 
     def _derivatives_times(self, slopes: Any, weights: Any) -> Any:

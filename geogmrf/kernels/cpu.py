@@ -95,12 +95,19 @@ class Cpu:
 
     name = "cpu"
     xp: Any = np
+    longest_row: int | None = None
 
     def put(self, array: Array) -> Any:
         return np.ascontiguousarray(array)
 
     def get(self, array: Any) -> Array:
         return array
+
+    def cholesky(self, matrices: Any) -> Any:
+        return np.linalg.cholesky(matrices)
+
+    def row_dots(self, left: Any, right: Any) -> Any:
+        return np.einsum("ij,ij->i", left, right)
 
     def csr(self, indptr: Any, indices: Any, data: Any, x: Any, factor: float, base: Any, out: Any) -> None:
         base, lanes = out[:0] if base is None else base, lanes_for(x.shape[1])

@@ -1,11 +1,13 @@
 """Where arrays live. Algorithms are written once, over the few primitives of a Device."""
 
+from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from geogmrf.kernels.cpu import Cpu
+from geogmrf.kernels.cuda import Cuda
 
 Batch: TypeAlias = Any
 """A contiguous NumPy or CuPy array of shape (nodes, batch), in float32 or float64."""
@@ -15,11 +17,16 @@ class Device(Protocol):
     name: str
     xp: Any
     """The array module: NumPy or CuPy."""
+    longest_row: int | None
+    """The most entries that a row of a sparse matrix should have, where one thread would hold up the rest."""
 
     def put(self, array: NDArray[Any]) -> Any:
         """A contiguous array on this device."""
 
     def get(self, array: Any) -> NDArray[Any]: ...
+
+    def cholesky(self, matrices: Any) -> Any:
+        """The lower factors of dense matrices. Raises ``LinAlgError`` unless all are positive definite."""
 
     def csr(
         self, indptr: Any, indices: Any, data: Any, x: Batch, factor: float, base: Any, out: Batch
@@ -35,18 +42,27 @@ class Device(Protocol):
     def dot(self, left: Batch, right: Batch) -> float:
         """The sum of all products, in float64."""
 
+    def row_dots(self, left: Batch, right: Batch) -> Any:
+        """The sum of the products in each row."""
+
 
 CPU = Cpu()
 
 
+@cache
+def gpu() -> Device:
+    """Raises ValueError where there is none."""
+    return Cuda()
+
+
 def device_named(name: str) -> Device:
-    if name != "cpu":
-        raise ValueError(f"device must be 'cpu', not {name!r}.")
-    return CPU
+    if name not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'cpu' or 'cuda', not {name!r}.")
+    return CPU if name == "cpu" else gpu()
 
 
 def device_of(array: Any) -> Device:
-    return CPU if isinstance(array, np.ndarray) else device_named("cuda")
+    return CPU if isinstance(array, np.ndarray) else gpu()
 
 
 class Resident:

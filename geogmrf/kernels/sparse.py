@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from geogmrf.kernels.device import Batch, Resident, device_of, empty_rows
@@ -32,6 +33,19 @@ def product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array
     return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
 
+def _split_rows(matrix: sparse.csr_array, longest: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """``sums`` and ``pieces`` whose product is the matrix, with at most ``longest`` entries in a piece."""
+    counts = -(-np.diff(matrix.indptr) // longest)
+    firsts = np.append(0, np.cumsum(counts))
+    numbers = np.arange(firsts[-1])
+    starts = np.repeat(matrix.indptr[:-1] - longest * firsts[:-1], counts) + longest * numbers
+    indptr = np.append(starts, matrix.nnz).astype(matrix.indptr.dtype)
+    return (
+        sparse.csr_array((np.ones(numbers.size), numbers, firsts), (counts.size, numbers.size)),
+        sparse.csr_array((matrix.data, matrix.indices, indptr), (numbers.size, matrix.shape[1])),
+    )
+
+
 class SparseMatrix:
     """Multiplies arrays of shape (columns,) or (columns, batch), in their precision and on their device."""
 
@@ -39,6 +53,7 @@ class SparseMatrix:
         self.matrix = compact(matrix)
         self.shape = self.matrix.shape
         self._arrays = Resident(self.matrix.indptr), Resident(self.matrix.indices), Resident(self.matrix.data)
+        self._factors: dict[int | None, list[SparseMatrix]] = {None: []}
 
     def __matmul__(self, vectors: Any) -> Any:
         if len(vectors) != self.shape[1] or vectors.dtype.kind != "f":
@@ -51,8 +66,20 @@ class SparseMatrix:
         self, x: Batch, factor: float = 0.0, base: Batch | None = None, out: Batch | None = None
     ) -> Batch:
         """``self @ x + factor * base``. ``out`` must overlap neither."""
+        device = device_of(x)
+        if factors := self._short_factors(device.longest_row):
+            return factors[0].times(factors[1].times(x), factor, base, out)
         out = empty_rows(x, self.shape[0]) if out is None else out
         indptr, indices, data = (array.like(x) for array in self._arrays)
         if out.size:
-            device_of(x).csr(indptr, indices, data, x, factor, base, out)
+            device.csr(indptr, indices, data, x, factor, base, out)
         return out
+
+    def _short_factors(self, longest: int | None) -> list["SparseMatrix"]:
+        """Two matrices to apply in place of this one, if a hub or a trend makes a row too long."""
+        if longest is not None and longest not in self._factors:
+            is_long = np.diff(self.matrix.indptr).max(initial=0) > longest
+            self._factors[longest] = (
+                [*map(SparseMatrix, _split_rows(self.matrix, longest))] if is_long else []
+            )
+        return self._factors[longest]

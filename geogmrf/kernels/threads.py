@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from importlib.util import find_spec
+from typing import Any, TypeVar
 
 import numba
-from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -36,14 +36,19 @@ def single_threaded() -> Iterator[None]:
 
 
 @cache
-def _libraries() -> ThreadpoolController:
+def _libraries() -> Any:
+    """None on a GPU image that holds only the numerical packages."""
+    if find_spec("threadpoolctl") is None:
+        return None
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """BLAS threads spin after each small product, and take the cores from the kernels."""
-    with _libraries().limit(limits=1, user_api="blas"):
+    with _libraries().limit(limits=1, user_api="blas") if _libraries() else nullcontext():
         yield
 
 

@@ -47,7 +47,7 @@ class BandedCholesky:
                 if not overlap.size:
                     break
                 rows[: overlap.shape[1], : overlap.shape[1]] -= overlap[:, :height].T @ overlap
-            inverse = xp.linalg.inv(xp.linalg.cholesky(rows[:, :height]))
+            inverse = xp.linalg.inv(device.cholesky(rows[:, :height]))
             self.logdet -= 2 * float(xp.log(inverse.diagonal()).sum())
             self._panels.append((start, inverse, inverse @ rows[:, height:]))
 

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from geogmrf.graphs.graph import Graph
 from geogmrf.kernels.colouring import distant_colours
+from geogmrf.kernels.device import CPU, Batch, Device
 from geogmrf.kernels.sparse import SparseMatrix
 
 MAX_EXACT_NODES = 1000
@@ -47,7 +48,7 @@ def graph_spectrum(graph: Graph) -> Spectrum:
     return _spectra[graph]
 
 
-def spectrum_of(adjacency: sparse.csr_array, seed: int = 0) -> Spectrum:
+def spectrum_of(adjacency: sparse.csr_array, seed: int = 0, device: Device = CPU) -> Spectrum:
     """Exact for a small graph, else estimated. Layers pass over isolated nodes, and so does this."""
     linked = np.flatnonzero(np.diff(adjacency.indptr))
     if linked.size == 0:
@@ -67,7 +68,8 @@ def spectrum_of(adjacency: sparse.csr_array, seed: int = 0) -> Spectrum:
     eigenvectors = sparse.csr_array((unit_entries, (np.arange(component.size), component)))
     probes = _coloured_probes(similar, seed)
     probes -= eigenvectors @ (eigenvectors.T @ probes)
-    nodes, shares = _gauss_quadrature(SparseMatrix(similar.astype(np.float32)), probes.astype(np.float32))
+    matrix = SparseMatrix(similar.astype(np.float32))
+    nodes, shares = _gauss_quadrature(matrix, device.put(probes.astype(np.float32)))
     weights = shares * (component.size - n_components)
     return Spectrum(np.append(nodes.clip(-1, 1), 1.0), np.append(weights, n_components))
 
@@ -82,12 +84,10 @@ def _coloured_probes(matrix: sparse.csr_array, seed: int) -> NDArray[np.float64]
     return probes
 
 
-def _gauss_quadrature(
-    matrix: SparseMatrix, probes: NDArray[np.float32]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _gauss_quadrature(matrix: SparseMatrix, probes: Batch) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Lanczos on the whole block as one vector, which gives one rule for the sum over all probes."""
 
-    def inner(left: NDArray[np.float32], right: NDArray[np.float32]) -> float:
+    def inner(left: Batch, right: Batch) -> float:
         return float(left.ravel() @ right.ravel())
 
     current = probes / inner(probes, probes) ** 0.5
