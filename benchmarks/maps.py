@@ -36,7 +36,7 @@ def write_large_result(path):
 def tour(name, result, target):
     """Zoom in on a place by halves, with a pan of half a screen at each step."""
     view, first = timed(lambda: geogmrf.explore(result))
-    board, redraws = view.board, []
+    board, redraws, sent = view.board, [], []
     width, height = board.screen.viewport.bounds.width, board.screen.viewport.bounds.height
     x, y = target
     for step in range(1, ZOOM_STEPS + 1):
@@ -44,14 +44,14 @@ def tour(name, result, target):
         for shift in (0, across / 2):
             bounds = Bounds(x - across / 2 + shift, y - up / 2, x + across / 2 + shift, y + up / 2)
             redraws.append(timed(lambda bounds=bounds: board.look_at(bounds))[1])
-    sent = sum(len(overlay.url) for overlay in board.screen.overlays)
+            sent.append(sum(len(overlay.url) for overlay in board.screen.overlays))
     view.close()
     return {
         "Case": name,
         "First map, s (target 2)": first,
         "Median redraw, ms": 1e3 * float(np.median(redraws)),
         "Slowest redraw, ms (target 150)": 1e3 * max(redraws),
-        "Sent in the last, kB": round(sent / 1e3),
+        "Most sent in one, kB": round(max(sent) / 1e3),
     }
 
 

@@ -239,6 +239,14 @@ def test_a_view_across_the_seam_reads_only_the_two_ends(lazy):
     assert sorted(computed) == [(0, 0), (0, 7)]
 
 
+def test_a_lazy_mean_and_std_share_one_computation(lazy):
+    result, computed = lazy
+    result["posterior_std"] = result["posterior_mean"] / 10
+    read = atlas_of(result, mercator=False).reader(result)
+    values = [read([name], np.array([50]), True)[0].item() for name in ("posterior_mean", "posterior_std")]
+    assert values == [50, 5] and computed == [(0, 0)]
+
+
 def test_the_cache_is_bounded(lazy, monkeypatch):
     result, computed = lazy
     monkeypatch.setattr(windows, "CACHE_BYTES", 2 * 4 * 300**2)

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from geogmrf.maps.drawing.footprints import Ids
 
 CACHE_BYTES = 256 * 2**20
-# A chunk must be decoded whole anyway, so keep enough of it for two more steps of zoom.
-_SPARE_DETAIL = 4
+# A chunk must be decoded whole anyway, so keep enough of it for three more steps of zoom.
+_SPARE_DETAIL = 6
 _MOST_CELLS_AT_FULL_DETAIL = 2**22
+# Shown side by side, and a lazy result solves once for both.
+_READ_TOGETHER = {"posterior_mean", "posterior_std"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +54,10 @@ class WindowReader:
             picked = self._dataset[list(names)].isel(cells).compute()
             return [picked[name].values for name in names]
         skip = 1.0 if exact else max(np.sqrt(n_cells / rows.size), 1.0)
-        found = {w.name: w for w in self._windows if w.name in names and w.serves(*box, 1.5 * skip)}
-        if missing := [name for name in dict.fromkeys(names) if name not in found]:
-            found |= self._load(missing, box, max(int(skip / _SPARE_DETAIL), 1))
+        wanted = {*names, *(_READ_TOGETHER & set(self._dataset) if _READ_TOGETHER & set(names) else ())}
+        found = {w.name: w for w in self._windows if w.name in wanted and w.serves(*box, 1.5 * skip)}
+        if not found.keys() >= set(names):
+            found |= self._load(sorted(wanted - found.keys()), box, max(int(skip / _SPARE_DETAIL), 1))
         self._remember(list(found.values()))
         return [found[name].at(rows, columns) for name in names]
 
@@ -66,7 +69,6 @@ class WindowReader:
             _whole_chunks(wanted, chunks.get(dim, 1), step)
             for dim, wanted in zip(self._dims, box, strict=True)
         )
-        # One compute for all the variables: a lazy result solves once for its mean and std.
         part = self._dataset[names].isel(dict(zip(self._dims, (rows, columns), strict=True))).compute()
         return {
             name: _Window(name, rows, columns, part[name].transpose(*self._dims).values) for name in names
