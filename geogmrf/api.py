@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from geogmrf.adapters.base import Result
+from geogmrf.adapters.devices import device_for, holds_cupy, on_host
 from geogmrf.adapters.dispatch import raster_names
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.field_posterior import FieldPosterior
@@ -36,7 +37,7 @@ def interpolate(
     method: str = "likelihood",
     per_slice: bool = False,
     seed: int = 0,
-    device: str = "cpu",
+    device: str | None = None,
 ) -> Result:
     """Fill the gaps in geodata, and say how uncertain each value is.
 
@@ -73,7 +74,7 @@ def interpolate(
     seed
         The same seed gives the same result.
     device
-        "cpu" or "cuda".
+        "cpu" or "cuda". By default, where the data are. CuPy arrays in give CuPy arrays out.
 
     Returns
     -------
@@ -96,14 +97,14 @@ def interpolate(
         method=method,
         per_slice=per_slice,
         seed=seed,
-        device=device,
+        device=device_for(data, device),
     )
 
     def fill(name: Hashable | None) -> Result:
         return _posterior(data, name, options, std_error).result(std)
 
     if isinstance(data, xr.Dataset) and column is None:
-        names = raster_names(data, options.companions)
+        names = raster_names(on_host(data), options.companions)
         return _merged({name: fill(name) for name in track(names, "Filling variables")})
     return fill(column)
 
@@ -131,7 +132,7 @@ def condition(
     The arguments are those of ``interpolate``, but for ``std``.
     """
     check_std_error(std_error)
-    return _posterior(data, column, Options.of(keywords), std_error)
+    return _posterior(data, column, Options.of(keywords, data), std_error)
 
 
 def _posterior(data: Any, column: Hashable | None, options: Options, std_error: float) -> Posterior:
@@ -145,4 +146,4 @@ def _posterior(data: Any, column: Hashable | None, options: Options, std_error: 
         else SlicePosterior(partial(solver, model, source.graph, one))
         for model, one in zip(models, slices, strict=True)
     ]
-    return Posterior(source, models, posteriors, options.seed, std_error, column)
+    return Posterior(source, models, posteriors, options.seed, std_error, column, gives_cupy=holds_cupy(data))

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from geogmrf.adapters.base import Result, Source
 from geogmrf.adapters.cleaning import checked_noise
+from geogmrf.adapters.devices import on_gpu
 from geogmrf.adapters.raster import RasterSource
 from geogmrf.graphs.raster_crs import as_shapes
 from geogmrf.inference.slice_posterior import Rows, Slice, UpdatedSlice
@@ -52,6 +53,7 @@ class Posterior:
     column: Hashable | None = None
     added: Mapping[int, float] = field(default_factory=dict)
     """The values that ``with_observation`` added, by row."""
+    gives_cupy: bool = False
 
     @property
     def model(self) -> DGMRF:
@@ -70,7 +72,7 @@ class Posterior:
         slices = [
             self._variables(number, std, error) for number, _ in enumerate(self._each("Filling slices"))
         ]
-        result = self.source.wrap({name: np.stack([one[name] for one in slices]) for name in slices[0]})
+        result = self._wrap({name: np.stack([one[name] for one in slices]) for name in slices[0]})
         result.attrs = self._attributes(error if std else None)
         POSTERIORS_OF_RESULTS[id(result)] = replace(self, std_error=error)
         weakref.finalize(result, POSTERIORS_OF_RESULTS.pop, id(result), None)
@@ -243,12 +245,16 @@ class Posterior:
             attributes["covariate_coefficient_stds"] = table["posterior_std"].tolist()
         return attributes
 
+    def _wrap(self, variables: Mapping[str, Any]) -> Result:
+        wrapped = self.source.wrap(variables)
+        return on_gpu(wrapped) if self.gives_cupy else wrapped
+
     def _map(self, name: str, rows: Rows) -> Any:
-        return self.source.wrap({name: rows})[name]
+        return self._wrap({name: rows})[name]
 
     def _layers(self, dim: str, labels: Sequence[Any], layers: Rows) -> Any:
         named = {f"{dim}_{label}": rows for label, rows in zip(labels, layers, strict=True)}
-        wrapped = self.source.wrap(named)
+        wrapped = self._wrap(named)
         if not isinstance(wrapped, xr.Dataset):
             return wrapped[[*named, *wrapped.columns[wrapped.dtypes.astype(str) == "geometry"]]]
         first = wrapped[next(iter(named))]

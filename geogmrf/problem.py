@@ -8,10 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from geogmrf.adapters.base import Source
+from geogmrf.adapters.devices import device_for, on_host
 from geogmrf.adapters.dispatch import open_source
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.fitting import fit_model
 from geogmrf.inference.observations import Observations
+from geogmrf.kernels.device import device_named
 from geogmrf.model.dgmrf import DGMRF
 from geogmrf.progress import track
 from geogmrf.transforms import Transform, get_transform
@@ -41,6 +43,7 @@ class Options:
     def __post_init__(self) -> None:
         get_transform(self.transform)
         check_count("seed", self.seed, 0)
+        device_named(self.device)
         if self.model is None:
             return
         if not isinstance(self.model, DGMRF):
@@ -56,22 +59,24 @@ class Options:
             )
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> Self:
+    def of(cls, keywords: Mapping[str, Any], data: Any = None) -> Self:
         names = [field.name for field in fields(cls)]
         if unknown := [name for name in keywords if name not in names]:
             raise TypeError(f"Unknown keywords {unknown}. Choose from {names}.")
-        return cls(**keywords)
+        return cls(**{**keywords, "device": device_for(data, keywords.get("device"))})
 
     @property
     def companions(self) -> dict[str, Any]:
-        return {"covariates": self.covariates, "domain": self.domain, "noise_std": self.noise_std}
+        return on_host({"covariates": self.covariates, "domain": self.domain, "noise_std": self.noise_std})
 
     @property
     def scale(self) -> Transform:
         return get_transform(self.transform if self.model is None else self.model.transform)
 
     def source(self, data: Any, column: Hashable | None) -> Source:
-        return open_source(data, column, graph=self.graph, grid=self.grid, **self.companions)
+        return open_source(
+            on_host(data), column, graph=self.graph, grid=on_host(self.grid), **self.companions
+        )
 
     def models(self, graph: Graph, slices: Sequence[Observations]) -> list[DGMRF]:
         """The model of each slice, given or fitted. The slices are on the model's scale."""

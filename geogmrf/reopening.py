@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from geogmrf.adapters.base import Result
+from geogmrf.adapters.devices import on_host
 from geogmrf.adapters.raster import RasterSource
 from geogmrf.api import condition
 from geogmrf.graphs.raster_axes import spatial_dims
@@ -21,6 +22,7 @@ def posterior_of(result: Result) -> Posterior | None:
     """
     if id(result) in POSTERIORS_OF_RESULTS:
         return POSTERIORS_OF_RESULTS[id(result)]
+    result = on_host(result)
     if not isinstance(result, xr.Dataset) or not _can_be_repeated(result):
         return None
     attributes, mean = result.attrs, result["posterior_mean"]

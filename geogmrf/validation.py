@@ -70,7 +70,7 @@ def cross_validate(
     """
     check_count("folds", folds, 1)
     check_std_error(std_error)
-    options = Options.of(keywords)
+    options = Options.of(keywords, data)
     source = options.source(data, column)
     slices = [transformed(one, options.scale) for one in source.slices]
     rng = np.random.default_rng(options.seed)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import xarray as xr
 
 from geogmrf.adapters.attributes import variable_attributes
 from geogmrf.adapters.base import Result
+from geogmrf.adapters.devices import on_host
 from geogmrf.graphs.raster_crs import select_raster
 from geogmrf.maps.drawing.atlas import Atlas, FrameAtlas, RasterAtlas
 from geogmrf.posterior import Posterior
@@ -30,7 +31,7 @@ class Opened:
 
 def open_data(data: Any, column: Hashable | None, keywords: Mapping[str, Any]) -> Opened:
     if isinstance(data, Posterior):
-        data = data.result()
+        data = replace(data, gives_cupy=False).result()
     result = _result_in(data, column)
     if result is None:
         source = Options(**{k: v for k, v in keywords.items() if k != "std_error"}).source(data, column)
@@ -40,7 +41,10 @@ def open_data(data: Any, column: Hashable | None, keywords: Mapping[str, Any]) -
         return Opened(observations, needs_fit=True)
     if keywords:
         raise TypeError(f"{list(keywords)} would steer a fit, but this is a result already. Leave them out.")
-    return Opened(result, posterior_of(result))
+    posterior = posterior_of(result)
+    if posterior is not None and posterior.gives_cupy:
+        posterior = replace(posterior, gives_cupy=False)
+    return Opened(on_host(result), posterior)
 
 
 def _result_in(data: Any, column: Hashable | None) -> "Result | None":

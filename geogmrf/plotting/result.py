@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
+from geogmrf.adapters.devices import on_host
 from geogmrf.graphs.raster_axes import spatial_dims
 from geogmrf.graphs.raster_crs import select_raster
 from geogmrf.graphs.raster_geometry import RasterGeometry, read_geometry
@@ -25,7 +26,7 @@ def plot(result: Any, variable: Hashable | None = None, **indexers: int) -> Figu
     ``variable`` chooses from the result of a whole Dataset. Of a stack the first slice is drawn, or the
     one at positions such as ``time=3``.
     """
-    prefix = "" if variable is None else f"{variable}_"
+    result, prefix = on_host(result), "" if variable is None else f"{variable}_"
     if not hasattr(result, "keys") or any(prefix + name not in result for name in ("filled", "is_observed")):
         raise ValueError(
             "plot takes a result of geogmrf.interpolate. For a whole Dataset's, name the variable."
