@@ -44,7 +44,7 @@ class _Pass(NamedTuple):
     layer: Layer
     scale: Any
     before: Batch
-    neighbours: Batch
+    after: Batch
 
 
 class Elbo:
@@ -56,7 +56,7 @@ class Elbo:
         degree = adjacency.sum(axis=1)
         averaging = sparse.diags_array(1 / degree) @ adjacency
         pooling = np.ones(data.nodes.size), (data.nodes, np.arange(data.nodes.size))
-        self._device, self._spectrum = device, spectrum_of(adjacency)
+        self._device, self._spectrum = device, spectrum_of(adjacency, device=device)
         self._average, self._spread = SparseMatrix(averaging), SparseMatrix(averaging.T)
         self._pool = SparseMatrix(sparse.csr_array(pooling, (degree.size, data.nodes.size)))
         self._total_log_degree, self._nodes = float(np.log(degree).sum()), device.put(data.nodes)
@@ -70,6 +70,8 @@ class Elbo:
             device.put(array.astype(dtype))
             for array in (np.log(degree), data.values, data.design, is_fitted, known_precision)
         )
+        self._known_sums = self._pool @ self._known_precision
+        self._fitted_counts = self._pool @ self._is_fitted
 
     def __call__(self, weights: Weights, white: Batch) -> tuple[float, Weights]:
         """The bound and its gradient, from draws in all columns of ``white`` but the first."""
@@ -79,19 +81,16 @@ class Elbo:
         by_layers, by_nodes = np.zeros(weights.layers.shape), xp.empty_like(weights.nodes)
 
         scaled = self._scaled(white, inner, (white.shape[1] - 1) ** -0.5)
-        mixed, variational = self._forward(layers[0], scaled)
-        state = x = self._scaled(mixed, outer)
+        variational = self._forward(layers[0], scaled)
+        x = self._scaled(variational.after, outer)
         x[:, 0] = mean
-        passes = []
-        for layer in layers[1:]:
-            state, done = self._forward(layer, state)
-            state[:, 0] += layer.bias
-            passes.append(done)
-        value = -device.dot(state, state) / 2
-        adjoint = -state
+        passes = [self._forward(layers[1], x)]
+        for layer in layers[2:]:
+            passes.append(self._forward(layer, passes[-1].after))
+        adjoint = -passes[-1].after
+        value = -device.dot(adjoint, adjoint) / 2
         for i in range(len(passes), 0, -1):
-            by_layers[i, 3] = float(adjoint[:, 0].sum())
-            adjoint, by_layers[i, :3] = self._backward(passes[i - 1], adjoint)
+            adjoint, by_layers[i] = self._backward(passes[i - 1], adjoint)
 
         fitted_precision = float(np.exp(-2 * weights.log_noise[0]))
         precision = self._known_precision + fitted_precision * self._is_fitted
@@ -101,10 +100,11 @@ class Elbo:
         squares = residual**2 + _row_sums(x, x, xp)[self._nodes]
         value -= float(precision @ squares) / 2 + self._n_fitted * weights.log_noise[0]
         by_noise = fitted_precision * float(self._is_fitted @ squares) - self._n_fitted
-        device.blend(adjoint, 1, -1, self._pool @ precision, x)
+        device.blend(adjoint, 1, -1, self._known_sums + fitted_precision * self._fitted_counts, x)
 
         by_nodes[2] = _row_sums(adjoint, x, xp) + 1
-        adjoint, by_layers[0, :3] = self._backward(variational, self._scaled(adjoint, outer))
+        device.blend(adjoint, 0, 1, outer, adjoint)
+        adjoint, by_layers[0] = self._backward(variational, adjoint)
         by_nodes[1] = _row_sums(adjoint, scaled, xp) + 1
         value += float(weights.nodes[1:].sum()) + self._constant
         for layer, slopes in zip(layers, by_layers, strict=True):
@@ -120,24 +120,23 @@ class Elbo:
         self._device.blend(out, 0, factor, scale, batch)
         return out
 
-    def _forward(self, layer: Layer, before: Batch) -> tuple[Batch, _Pass]:
-        scale, neighbours = self._device.xp.exp(layer.gamma * self._log_degree), self._average.times(before)
-        after = self._scaled(before, scale, layer.alpha)
-        self._device.blend(after, 1, layer.beta, scale, neighbours)
-        return after, _Pass(layer, scale, before, neighbours)
+    def _forward(self, layer: Layer, before: Batch) -> _Pass:
+        scale, beta = self._device.xp.exp(layer.gamma * self._log_degree), layer.beta or 1e-20
+        after = self._average.times(before, layer.alpha / beta, before)
+        self._device.blend(after, 0, beta, scale, after)
+        after[:, 0] += layer.bias
+        return _Pass(layer, scale, before, after)
 
-    def _backward(self, done: _Pass, adjoint: Batch) -> tuple[Batch, tuple[float, float, float]]:
-        """The gradient by the layer's input, and by its alpha, beta and gamma. Overwrites ``adjoint``."""
+    def _backward(self, done: _Pass, adjoint: Batch) -> tuple[Batch, tuple[float, ...]]:
+        """The gradient by the input, and by alpha, beta, gamma and the bias. Overwrites ``adjoint``."""
         device, layer = self._device, done.layer
-        inner = self._scaled(adjoint, done.scale)
-        device.blend(adjoint, 0, 1, self._log_degree, inner)
-        by_gamma = layer.alpha * device.dot(adjoint, done.before) + layer.beta * device.dot(
-            adjoint, done.neighbours
-        )
-        slopes = device.dot(inner, done.before), device.dot(inner, done.neighbours), by_gamma
-        self._spread.times(inner, out=adjoint)
-        device.blend(adjoint, layer.beta, layer.alpha, None, inner)
-        return adjoint, slopes
+        own, by_bias = self._scaled(adjoint, done.scale), float(adjoint[:, 0].sum())
+        device.blend(adjoint, 0, 1, self._log_degree, adjoint)
+        by_gamma = device.dot(adjoint, done.after) - layer.bias * float(adjoint[:, 0].sum())
+        spread = self._spread.times(own, out=adjoint)
+        slopes = device.dot(own, done.before), device.dot(spread, done.before), by_gamma, by_bias
+        device.blend(spread, layer.beta, layer.alpha, None, own)
+        return spread, slopes
 
 
 def _row_sums(left: Batch, right: Batch, xp: Any) -> Any:

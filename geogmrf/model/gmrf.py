@@ -26,7 +26,7 @@ _ROUNDING = 1e-13
 
 
 class Potentials(NamedTuple):
-    """A node adds ``linear x - quadratic x² / 2`` to log p(x), and an edge ``-coupling x_source x_target``."""
+    """A node adds ``linear x - quadratic x² / 2`` to log p, and an edge ``-coupling x_source x_target``."""
 
     quadratic: Floats
     linear: Floats
