@@ -22,6 +22,7 @@ N_WIDTHS, PRIOR_COUNT = 4, 16.0
 LIMITS = (1e-3, 1e3)
 # With fewer second differences, or a smaller exponent, a level is left stationary.
 MIN_COUNT, MIN_EXPONENT = 100, 0.2
+MAX_EXPONENT = 1.0
 
 
 class Differences:
@@ -67,18 +68,25 @@ class LocalStd:
 
 
 def fit_roughness(slices: Sequence[Differences]) -> list[Level]:
-    """Levels with no layers yet. The exponent is how well roughness predicts that of blocks further off."""
-    levels = []
+    """Levels with no layers yet. Their exponent is how well roughness predicts that of blocks further off.
+
+    They share it, or a rough area would hand the coarse levels' share of its variance to the fine ones.
+    """
+    units, moments = {}, np.array([0.0, 1.0])
     for number, spacing in enumerate(slices[0].spacings):
         total, count = sum(each.sums[number].sum(axis=(1, 2)) for each in slices)
-        exponent, unit = 0.0, float(total / max(count, 1))
-        if count >= MIN_COUNT and unit > 0:
+        if count >= MIN_COUNT and total > 0:
+            units[spacing] = float(total / count)
             pairs = np.concatenate([_own_and_distant(each.sums[number]) for each in slices], axis=1)
-            own, distant = np.log(np.clip(pairs / unit, *LIMITS))
-            distant -= distant.sum() / max(distant.size, 1)
-            exponent = min(float(own @ distant / (distant @ distant + 1)), 1.0)
-        levels.append(Level((), spacing, exponent, unit) if exponent >= MIN_EXPONENT else Level((), spacing))
-    return levels
+            logs = np.log(np.clip(pairs / units[spacing], *LIMITS))
+            moments += logs @ (logs[1] - logs[1].sum() / max(logs[1].size, 1))
+    exponent = min(float(moments[0] / moments[1]), MAX_EXPONENT)
+    return [
+        Level((), spacing, exponent, units[spacing])
+        if spacing in units and exponent >= MIN_EXPONENT
+        else Level((), spacing)
+        for spacing in slices[0].spacings
+    ]
 
 
 def _own_and_distant(sums: Floats) -> Floats:
