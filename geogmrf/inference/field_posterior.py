@@ -1,6 +1,7 @@
 """The exact posterior of one field: mean, std, draws and covariances, for each row of the observations."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geogmrf.graphs.graph import Graph
+from geogmrf.inference.graph_roughness import local_std
 from geogmrf.inference.observations import Observations
 from geogmrf.inference.roughness import Differences, LocalStd
 from geogmrf.inference.system import System
@@ -39,7 +41,7 @@ MEDIAN_DEVIATION = 0.6745
 
 def prior_for(model: DGMRF, graph: Graph, observations: Observations) -> Prior:
     if not model.is_directional:
-        return graph_prior(model, graph)
+        return replace(graph_prior(model, graph), roughness=local_std(model, graph, observations))
     if graph.grid is None:
         raise ValueError("This model was fitted on a raster, and these data are not one. Fit a new model.")
     if not any(level.roughness_exponent for level in model.levels):
@@ -74,7 +76,10 @@ class FieldPosterior:
     def noise_std(self) -> Floats:
         known = self.observations.noise_std
         noise = np.broadcast_to(np.nan if known is None else known, self.observations.values.shape)
-        return np.where(np.isnan(noise), self.model.noise_std, noise)
+        # On a graph, roughness scales the noise too.
+        roughness = None if self.model.is_directional else self._prior.roughness
+        factor = 1.0 if roughness is None else roughness[self._cells]
+        return np.where(np.isnan(noise), self.model.noise_std * factor, noise)
 
     @cached_property
     def _prior(self) -> Prior:

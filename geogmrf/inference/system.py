@@ -50,9 +50,8 @@ class System:
         self._lift, self._lift_back = SparseMatrix(-prior.lift), SparseMatrix(-prior.lift.T)
         self._coarse, self._coarse_back = SparseMatrix(prior.coarse_root), SparseMatrix(prior.coarse_root.T)
         self._slowest = 1.0
-        direct = (
-            stack_factor(matrices, data, self.is_free, device) if prior.n_unknowns == self.n_fine else None
-        )
+        is_one_level = prior.n_unknowns == self.n_fine
+        direct = stack_factor(matrices, prior.roughness, data, self.is_free, device) if is_one_level else None
         if direct is not None:
             self.dtype, self._cycle = np.float64, direct.cycle
             return

@@ -59,10 +59,15 @@ class StackFactor:
 
 def stack_factor(
     matrices: Sequence[sparse.csr_array],
+    roughness: NDArray[np.float64] | None,
     data: NDArray[np.float64],
     is_free: NDArray[np.bool_],
     device: Device,
 ) -> StackFactor | None:
     """None where multigrid does better: for one layer, and on a large graph."""
     order = banded_order(matrices[0], len(matrices)) if len(matrices) > 1 else None
-    return None if order is None else StackFactor(matrices, data, order[is_free[order]], device)
+    if order is None:
+        return None
+    if roughness is not None:
+        matrices = [*matrices[:-1], compact(sparse.diags_array(1 / roughness) @ matrices[-1])]
+    return StackFactor(matrices, data, order[is_free[order]], device)
