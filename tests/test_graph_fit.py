@@ -30,20 +30,22 @@ def simulated(n, layers, noise_std, seed=0):
 
 
 def small_likelihood(is_noise_known):
-    """With repeated nodes, a covariate, and perhaps known noise in some rows."""
+    """With repeated nodes, a covariate, varying roughness, and perhaps known noise in some rows."""
     random = np.random.default_rng(0)
     noise = np.where(random.random(50) < 0.4, random.uniform(0.1, 1, 50), np.nan) if is_noise_known else None
     observations = Observations(
         random.standard_normal(50), random.integers(40, size=50), random.random((50, 1)), noise
     )
-    return Likelihood(*fitting_sample(Graph.from_points(random.random((40, 2))), observations), 0, CPU)
+    graph, roughness = Graph.from_points(random.random((40, 2))), random.uniform(0.5, 2, 40)
+    return Likelihood(fitting_sample(graph, observations, roughness), 0, CPU)
 
 
 def dense_covariance(likelihood, vector):
     parameters, data = Parameters.from_vector(vector), likelihood.data
     first, second = (layer_matrix(layer, likelihood.adjacency).toarray() for layer in parameters.layers())
-    root = np.linalg.inv(second @ first)[data.nodes]
-    return root @ root.T + np.diag(np.nan_to_num(data.noise_std**2, nan=parameters.noise_variance))
+    root = (np.linalg.inv(second @ first) * likelihood.roughness)[data.nodes]
+    fitted = parameters.noise_variance * likelihood.roughness[data.nodes] ** 2
+    return root @ root.T + np.diag(np.where(np.isnan(data.noise_std), fitted, data.noise_std**2))
 
 
 def dense_likelihood(likelihood, vector):

@@ -1,6 +1,7 @@
 """Fit layers on any graph by Newton steps on the marginal likelihood, adding layers while they help."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.graph_depth import DepthLimits
 from geogmrf.inference.graph_likelihood import Evaluation, Floats, Likelihood, Parameters
-from geogmrf.inference.graph_roughness import fit_graph_roughness
+from geogmrf.inference.graph_roughness import fit_graph_roughness, local_std
 from geogmrf.inference.graph_sample import fitting_sample
 from geogmrf.inference.observations import Observations
 from geogmrf.kernels.device import device_named
@@ -33,7 +34,9 @@ def fit_graph(
 ) -> DGMRF:
     """Fit standardised data. With ``layers=None`` the data choose the depth."""
     (observations,) = slices
-    adjacency, data = fitting_sample(graph, observations)
+    outline = Level((), 1, *fit_graph_roughness(graph, observations))
+    sample = fitting_sample(graph, observations, local_std(DGMRF((outline,), 0.0), graph, observations))
+    adjacency, data, _ = sample
     log_degree = float(np.log(adjacency.sum(axis=1)).mean()) if adjacency.nnz else 0.0
     start = Parameters(0.1, 0.5 - log_degree / 2, np.array([-1.5]), np.array([0.5]))
     if data.values.size - data.design.shape[1] < MIN_FREEDOM:
@@ -42,7 +45,7 @@ def fit_graph(
         return DGMRF((Level(start.layers()),), start.noise_variance**0.5)
 
     with serial_blas():
-        search = _Search(Likelihood(adjacency, data, seed, device_named(device)))
+        search = _Search(Likelihood(sample, seed, device_named(device)))
         best, n_steps = search.climb(start), len(search.history)
         limits = DepthLimits(graph, observations)
         while best.tilts.size < (layers or limits.most_layers):
@@ -52,7 +55,7 @@ def fit_graph(
                 break
             best, n_steps = deeper, len(search.history)
     noise = best.noise_variance**0.5 if search.likelihood.has_model_noise.any() else np.median(data.noise_std)
-    level = Level(best.layers(), 1, *fit_graph_roughness(graph, observations))
+    level = replace(outline, layers=best.layers())
     history = tuple(value / data.values.size for value in search.history[:n_steps])
     return DGMRF((level,), float(noise), history=history)
 

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geogmrf.inference.graph_sample import Measurements
+from geogmrf.inference.graph_sample import Sample
 from geogmrf.inference.graph_solvers import solver_for
 from geogmrf.kernels.device import Batch, Device
 from geogmrf.kernels.sparse import SparseMatrix
 from geogmrf.model.dgmrf import Layer
-from geogmrf.model.graph_layer import MatrixLayer, layer_matrix
+from geogmrf.model.graph_layer import MatrixLayer
 
 Floats = NDArray[np.float64]
 
@@ -52,13 +52,15 @@ class Parameters(NamedTuple):
 class Likelihood:
     """What does not change with the parameters. The covariates' coefficients are integrated out."""
 
-    def __init__(self, adjacency: sparse.csr_array, data: Measurements, seed: int, device: Device) -> None:
+    def __init__(self, sample: Sample, seed: int, device: Device) -> None:
+        adjacency, data, self.roughness = sample
         self.adjacency, self.data, self.device = adjacency, data, device
         self.solver = solver_for(adjacency, device)
         self.degree = adjacency.sum(axis=1)
         self.neighbour_sum = SparseMatrix(adjacency)
         self.nodes = device.put(data.nodes)
         self.has_model_noise = np.isnan(data.noise_std)
+        self.noise_factors = self.has_model_noise * self.roughness[data.nodes]
         self.freedom = data.values.size - data.design.shape[1]
         size = self.degree.size + data.values.size
         if size <= MAX_EXACT_PROBES:
@@ -79,15 +81,22 @@ class Evaluation:
         self._of, self._given = likelihood, parameters
         data, solver, degree = likelihood.data, likelihood.solver, likelihood.degree
         self._layers = parameters.layers()
-        self._operators = [MatrixLayer(layer_matrix(layer, likelihood.adjacency)) for layer in self._layers]
-        # A layer is this symmetric matrix, with each row multiplied by d^(gamma - 1).
-        self._symmetric = [
-            solver.symmetric(layer.beta * likelihood.adjacency + sparse.diags_array(layer.alpha * degree))
+        # A layer is a symmetric matrix with each row multiplied by d^(gamma - 1).
+        symmetric = [
+            layer.beta * likelihood.adjacency + sparse.diags_array(layer.alpha * degree)
             for layer in self._layers
         ]
-        self._row_scales = [likelihood.column(degree ** (layer.gamma - 1)) for layer in self._layers]
+        scales = [degree ** (layer.gamma - 1) for layer in self._layers]
+        scales[-1] /= likelihood.roughness
+        self._operators = [
+            MatrixLayer(sparse.diags_array(scale) @ matrix)
+            for scale, matrix in zip(scales, symmetric, strict=True)
+        ]
+        self._symmetric = [solver.symmetric(matrix) for matrix in symmetric]
+        self._row_scales = [likelihood.column(scale) for scale in scales]
         known = np.maximum(data.noise_std, solver.min_noise_std)
-        noise = np.where(likelihood.has_model_noise, np.sqrt(parameters.noise_variance), known)
+        fitted = np.sqrt(parameters.noise_variance) * likelihood.noise_factors
+        noise = np.where(likelihood.has_model_noise, fitted, known)
         self._noise = likelihood.column(noise)
         precision = np.bincount(data.nodes, noise**-2, degree.size)
         shares = noise**-2 / precision[data.nodes], (data.nodes, np.arange(noise.size))
@@ -175,7 +184,7 @@ class Evaluation:
         return np.concatenate([[by_noise, -float((states[-1] ** 2).sum())], by_layer.ravel()])
 
     def _noise_tangent(self, residual: Batch) -> Batch:
-        return self._of.column(self._of.has_model_noise) * residual[self._of.degree.size :] / self._noise
+        return self._of.column(self._of.noise_factors) * residual[self._of.degree.size :] / self._noise
 
     def _adjoint_tangents(self, innovations: Batch) -> Batch:
         """inv(G') dG' times one column of innovations, with a column for each parameter of G."""
@@ -201,7 +210,8 @@ class Evaluation:
         fields = self._field_of(xp.hstack([likelihood.probes[:n_nodes], -tangents]))[likelihood.nodes]
         simulated = fields[:, :n_probes] + self._noise * likelihood.probes[n_nodes:]
         # After the simulated data comes dS inv(S) y for each parameter.
-        columns = xp.hstack([simulated, self._noise_tangent(self._residual), fields[:, n_probes:]])
+        by_noise = likelihood.column(likelihood.noise_factors) * self._noise_tangent(self._residual)
+        columns = xp.hstack([simulated, by_noise, fields[:, n_probes:]])
         mean, residual = self._without_design(*self._whitened(columns))
         expected = self._score(mean[:, :n_probes], residual[:, :n_probes])
         gradient = self._score(self._mean, self._residual) / self._inflation - expected

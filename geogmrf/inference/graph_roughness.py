@@ -3,6 +3,8 @@
 Roughness is the local mean square of each measurement's difference from its neighbours' mean.
 """
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -10,14 +12,15 @@ from scipy import sparse
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.graph_sample import measurements
 from geogmrf.inference.observations import Observations
+from geogmrf.kernels.sparse import SparseMatrix
 from geogmrf.model.dgmrf import DGMRF
 from geogmrf.solvers.aggregation import aggregate_membership, is_small_world
 
 Floats = NDArray[np.float64]
 
-SMOOTHING_STEPS = 6
-# Local roughness leans on the overall one as on this share of measured nodes.
-PRIOR_SHARE = 0.15
+# Steps of averaging over neighbours, wide then narrow. Each average leans on the one before it, and the
+# first on the overall roughness, as on so large a share of measured nodes.
+AVERAGES = (24, 0.05), (3, 1.0)
 LIMITS = (1e-2, 1e2)
 # Roughness counts as varying where it predicts that of places further off this well, and beyond chance.
 MIN_CORRELATION, MIN_STANDARD_ERRORS = 0.1, 4.0
@@ -53,11 +56,12 @@ def local_std(model: DGMRF, graph: Graph, observations: Observations) -> Floats 
     adjacency = graph.adjacency()
     sums = _squared_differences(adjacency, observations) / [model.scale**2 * level.roughness_unit, 1]
     neighbourhood = (adjacency > 0) + sparse.eye_array(graph.n_nodes)
-    sizes = neighbourhood.sum(axis=1)[:, None]
-    for _ in range(SMOOTHING_STEPS):
-        sums = neighbourhood @ sums / sizes
-    squares, counts = sums.T + PRIOR_SHARE
-    return np.clip(squares / counts, *LIMITS) ** (level.roughness_exponent / 2)
+    average = SparseMatrix(sparse.diags_array(1 / neighbourhood.sum(axis=1)) @ neighbourhood)
+    roughness = np.ones(graph.n_nodes)
+    for steps, share in AVERAGES:
+        squares, counts = reduce(lambda local, _: average @ local, range(steps), sums).T
+        roughness = (squares + share * roughness) / (counts + share)
+    return np.clip(roughness, *LIMITS) ** (level.roughness_exponent / 2)
 
 
 def _squared_differences(adjacency: sparse.csr_array, observations: Observations) -> Floats:

@@ -1,6 +1,7 @@
 """The part of a graph and its measurements that a fit looks at."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,11 +49,18 @@ def measurements(observations: Observations, node_numbers: NDArray[np.int64]) ->
     return Measurements(nodes[rows], observations.values[rows], design, noise[rows])
 
 
-def fitting_sample(graph: Graph, observations: Observations) -> tuple[sparse.csr_array, Measurements]:
-    """An adjacency matrix ordered for a narrow band, with a self-loop for each cut edge, and its data.
+class Sample(NamedTuple):
+    adjacency: sparse.csr_array
+    """Ordered for a narrow band, with a self-loop for each cut edge."""
+    data: Measurements
+    roughness: NDArray[np.float64]
+    """The factor on the std of each node's innovation and noise."""
 
-    Isolated nodes and components without a measurement say nothing about the layers, and are left out.
-    """
+
+def fitting_sample(
+    graph: Graph, observations: Observations, roughness: NDArray[np.float64] | None = None
+) -> Sample:
+    """Isolated nodes and components without a measurement say nothing about the layers, and are left out."""
     adjacency = compact(graph.adjacency())
     is_observed = np.zeros(graph.n_nodes, bool)
     is_observed[observations.row_nodes[~np.isnan(observations.values)]] = True
@@ -65,7 +73,9 @@ def fitting_sample(graph: Graph, observations: Observations) -> tuple[sparse.csr
     if nodes.size:
         order = reverse_cuthill_mckee(inner, symmetric_mode=True)
         inner, numbers[nodes] = inner[order][:, order], np.where(is_interior, np.argsort(order), -1)
-    return inner, measurements(observations, numbers)
+        nodes = nodes[order]
+    factors = np.ones(nodes.size) if roughness is None else roughness[nodes]
+    return Sample(inner, measurements(observations, numbers), factors)
 
 
 def _patches(
