@@ -138,6 +138,7 @@ class FieldPosterior:
 
     @cached_property
     @memory_advice()
+    @serial_blas()
     def _solution(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The standardised mean; the coefficients' mean; a root of their covariance; its effect on the rows.
 
@@ -215,6 +216,7 @@ class FieldPosterior:
         return self.device.get(rows.astype(np.float32, copy=False)).T
 
     @memory_advice()
+    @serial_blas()
     def _sum_squares(self, n_batches: int) -> None:
         """Extend the running sum of squared draws, each less the part whose variance is known exactly."""
         system, exact = self.system, self.system.conditional_variance
@@ -256,6 +258,7 @@ class FieldPosterior:
         return self._in_data_units(np.concatenate(self._anomalies))
 
     @memory_advice()
+    @serial_blas()
     def draws(self, n: int, seed: int = 0) -> Floats:
         batches = self._solved_batches(seed, range(-(-n // BATCH)), partial(self._row_anomalies, seed))
         return self.mean + self._in_data_units(
@@ -263,6 +266,7 @@ class FieldPosterior:
         )
 
     @memory_advice()
+    @serial_blas()
     def covariance(self, weights: Floats) -> Floats:
         """The posterior covariance matrix times ``weights``, of shape (rows,) or (rows, k)."""
         columns = np.where(self._is_answered[:, None], weights.reshape(len(weights), -1), 0)
