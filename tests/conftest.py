@@ -1,3 +1,5 @@
+import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,3 +12,20 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real data sets are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture
+def cupy():
+    """CuPy where there is a GPU, and otherwise a strict stand-in that runs its kernels on the host."""
+    from gpu_stand_in import standing_in
+
+    from geogmrf.kernels.device import gpu
+
+    try:
+        choice = nullcontext(gpu().xp)
+    except ValueError:
+        if shutil.which("g++") is None:
+            pytest.skip("there is neither a GPU nor g++ to run its kernels")
+        choice = standing_in()
+    with choice as module:
+        yield module

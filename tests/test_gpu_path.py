@@ -1,0 +1,262 @@
+"""Fits and posteriors with ``device="cuda"``, against the CPU's. Without a GPU they run on the stand-in."""
+
+import gc
+import pickle
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from fields import RESULT_NAMES, cloudy, globe, plain_model, smooth
+
+import geogmrf
+from geogmrf import Graph
+from geogmrf.inference import graph_solvers
+from geogmrf.inference.elbo import fit_elbo
+from geogmrf.inference.field_posterior import BATCH, FieldPosterior
+from geogmrf.inference.observations import Observations
+from geogmrf.kernels.cuda import Cuda
+from geogmrf.kernels.device import gpu
+from geogmrf.model.dgmrf import Layer, Level
+from geogmrf.solvers import logdet
+
+STD_ERROR = 0.04
+RASTER = cloudy((40, 48))
+
+
+@cache
+def raster_model(layers=1):
+    return geogmrf.fit(RASTER, layers=layers)
+
+
+def points(n):
+    """A graph, and noisy values on 70% of its nodes."""
+    random = np.random.default_rng(n)
+    xy = random.random((n, 2))
+    values = np.sin(5 * xy[:, 0]) + np.cos(4 * xy[:, 1]) + 0.1 * random.standard_normal(n)
+    return Graph.from_points(xy), np.where(random.random(n) < 0.7, values, np.nan)
+
+
+def graph_model(layers=1):
+    return replace(plain_model(offset=0.0), levels=(Level((Layer(1.0, -0.9, 0.5, 0.01),) * layers),))
+
+
+def assert_agree(result, expected):
+    """Means within 0.02 posterior std, and stds within the Monte Carlo error of two runs."""
+    mean, std = expected.posterior_mean.values, expected.posterior_std.values
+    np.testing.assert_array_equal(np.isnan(result.posterior_mean.values), np.isnan(mean))
+    assert np.nanmax(abs(result.posterior_mean.values - mean) - 0.02 * std) <= 1e-5
+    is_gap = ~expected.is_observed.values & ~np.isnan(mean)
+    ratio = result.posterior_std.values[is_gap] / std[is_gap]
+    assert np.median(abs(ratio - 1)) < 1.5 * 2**0.5 * STD_ERROR
+    assert ratio.mean() == pytest.approx(1, abs=1.5 * STD_ERROR)
+
+
+@pytest.fixture
+def transfers(cupy, monkeypatch):
+    """The number of entries in each array that crosses between host and device."""
+    sizes, upload, download = [], cupy.asarray, Cuda.get
+
+    def noted(array):
+        sizes.extend([array.size] * isinstance(array, np.ndarray))
+        return array
+
+    monkeypatch.setattr(cupy, "asarray", lambda array, *more, **named: upload(noted(array), *more, **named))
+    monkeypatch.setattr(Cuda, "get", lambda self, array: noted(download(self, array)))
+    return sizes
+
+
+RASTER_CASES = {
+    "one layer": lambda: (RASTER, {"model": raster_model()}),
+    "two layers": lambda: (RASTER, {"model": raster_model(2)}),
+    "exact data": lambda: (RASTER, {"model": raster_model(), "noise_std": 0.0}),
+    "noise, covariate, barrier": lambda: (
+        RASTER,
+        {
+            "model": raster_model(),
+            "noise_std": 0.01 * smooth(RASTER.shape, 1),
+            "covariates": smooth(RASTER.shape, 2),
+            "domain": xr.ones_like(RASTER, bool) & (RASTER.x != 600),
+        },
+    ),
+    "globe": lambda: (globe(), {"model": geogmrf.fit(globe(), layers=1)}),
+}
+
+
+@pytest.mark.parametrize("case", RASTER_CASES)
+def test_a_raster_gets_the_cpus_mean_and_std(transfers, case):
+    raster, keywords = RASTER_CASES[case]()
+    expected = geogmrf.interpolate(raster, **keywords)
+    assert not transfers
+    result = geogmrf.interpolate(raster, **keywords, device="cuda")
+    assert transfers and all(type(result[name].data) is np.ndarray for name in RESULT_NAMES)
+    assert_agree(result, expected)
+
+
+@pytest.mark.parametrize("layers", [1, 2], ids=["multigrid", "factorised"])
+def test_a_graph_gets_the_cpus_mean_and_std(transfers, layers):
+    graph, values = points(700)
+    keywords = {"graph": graph, "model": graph_model(layers), "covariates": np.cos(np.arange(700.0))}
+    assert_agree(
+        geogmrf.interpolate(values, **keywords, device="cuda"), geogmrf.interpolate(values, **keywords)
+    )
+    assert transfers
+
+
+def test_draws_and_covariances_are_the_posteriors(cupy):
+    on_cpu, on_gpu = (geogmrf.condition(RASTER, model=raster_model(), device=on) for on in ("cpu", "cuda"))
+    weights = np.random.default_rng(0).random((RASTER.size, 3))
+    expected = on_cpu.slices[0].covariance(weights)
+    np.testing.assert_allclose(
+        on_gpu.slices[0].covariance(weights), expected, atol=2e-3 * abs(expected).max()
+    )
+
+    result, draws = on_cpu.result(), on_gpu.sample(70, seed=1)
+    scores = ((draws - result.posterior_mean) / result.posterior_std).values[:, RASTER.isnull().values]
+    assert scores.mean() == pytest.approx(0, abs=0.15) and scores.std() == pytest.approx(1, abs=0.1)
+    np.testing.assert_allclose(on_gpu.sample(2, seed=1), draws[:2], atol=1e-5)
+
+
+@pytest.mark.parametrize("raster", [cloudy(), globe()], ids=["plane", "globe"])
+def test_a_raster_fit_is_the_cpus(transfers, raster):
+    keywords = {"layers": 1, "covariates": raster.copy(data=smooth(raster.shape, 3).values)}
+    model, expected = geogmrf.fit(raster, **keywords, device="cuda"), geogmrf.fit(raster, **keywords)
+    assert transfers and model.history[-1] > model.history[0]
+    assert model.history[-1] == pytest.approx(expected.history[-1], abs=1e-3)
+
+
+@pytest.mark.parametrize("is_direct", [True, False], ids=["direct", "iterative"])
+def test_a_graph_fit_is_the_cpus(transfers, monkeypatch, is_direct):
+    monkeypatch.setattr(graph_solvers, "MAX_DIRECT_OPERATIONS", np.inf if is_direct else 0)
+    graph, values = points(300 if is_direct else 700)
+    keywords = {"graph": graph, "layers": 2 if is_direct else 1}
+    model, expected = geogmrf.fit(values, **keywords, device="cuda"), geogmrf.fit(values, **keywords)
+    assert transfers and model.history[-1] > model.history[0]
+    assert model.history[-1] == pytest.approx(expected.history[-1], abs=0.01)
+    assert model.noise_std == pytest.approx(expected.noise_std, rel=0.05)
+
+
+def test_logdet_estimates_are_the_cpus_and_send_only_the_matrix_and_probes(transfers):
+    adjacency = points(logdet.MAX_EXACT_NODES + 100)[0].adjacency()
+    estimate = logdet.spectrum_of(adjacency, device=gpu())
+    assert estimate.logdet(1, -0.99) == pytest.approx(
+        logdet.spectrum_of(adjacency).logdet(1, -0.99), rel=1e-3
+    )
+    assert 0 < len(transfers) <= 4
+
+
+def test_elbo_training_is_the_cpus_and_its_steps_transfer_nothing(transfers):
+    graph, values = points(200)
+
+    def train(device, steps):
+        transfers.clear()
+        model = fit_elbo(graph, [Observations(values)], layers=2, seed=0, device=device, steps=steps)
+        return model, list(transfers)
+
+    (model, many), (first, few) = train("cuda", 60), train("cuda", 1)
+    assert many == few and few
+    assert model.history[-1] > first.history[-1]
+    assert model.history == pytest.approx(train("cpu", 60)[0].history, rel=1e-3)
+
+
+def field_posterior(kind):
+    graph, values = (Graph.from_raster(RASTER), RASTER.values.ravel()) if kind == "raster" else points(700)
+    model = raster_model() if kind == "raster" else graph_model()
+    return FieldPosterior(model, graph, Observations(values), device="cuda")
+
+
+@pytest.mark.parametrize(("kind", "error"), [("raster", 0.03), ("graph", 0.004)])
+def test_more_draws_transfer_nothing_more(transfers, kind, error):
+    field = field_posterior(kind)
+    field.std(error)
+    assert len(field.anomalies()) > BATCH  # The host already has the few draws that it keeps.
+
+    def crossing(error):
+        transfers.clear()
+        return field.std(error), list(transfers)
+
+    (coarse, without_solves), (fine, with_solves) = crossing(error), crossing(error / 2)
+    assert not np.array_equal(coarse, fine)
+    assert with_solves == without_solves
+
+
+def test_cupy_in_gives_cupy_out(cupy):
+    def moved(array):
+        return array.copy(data=cupy.asarray(array.values))
+
+    covariate, raster = smooth(RASTER.shape, 2), moved(RASTER)
+    expected = geogmrf.interpolate(RASTER, model=raster_model(), covariates=covariate, device="cuda")
+    result = geogmrf.interpolate(raster, model=raster_model(), covariates=[moved(covariate)])
+    for name in RESULT_NAMES:
+        assert isinstance(result[name].data, cupy.ndarray) and result[name].attrs == expected[name].attrs
+        np.testing.assert_allclose(result[name].data.get(), expected[name], 1e-4)
+    xr.testing.assert_identical(result.x, RASTER.x)
+    np.testing.assert_array_equal(raster.data.get(), RASTER)
+
+    posterior = geogmrf.posterior_of(result)
+    graph, values = points(50)
+    answers = [
+        posterior.sample(2),
+        posterior.quantile([0.1, 0.9]),
+        posterior.exceedance(10),
+        posterior.correlation((300, 300)),
+        geogmrf.interpolate(raster.to_dataset(), model=raster_model(), std=False).height_filled,
+        geogmrf.interpolate(raster.data, model=raster_model(), std=False, device="cpu").filled,
+        geogmrf.interpolate(cupy.asarray(values), graph=graph, model=graph_model()).filled,
+    ]
+    assert all(isinstance(answer.data, cupy.ndarray) for answer in answers)
+    assert geogmrf.cross_validate(raster, model=raster_model(), folds=1).rmse < 0.5
+
+
+def test_a_model_moves_between_devices(cupy, tmp_path):
+    model = geogmrf.fit(cloudy().copy(data=cupy.asarray(cloudy().values)))
+    model.save(tmp_path / "model.json")
+    assert geogmrf.load(tmp_path / "model.json") == model == pickle.loads(pickle.dumps(model))
+    result = geogmrf.interpolate(cloudy(), model=geogmrf.load(tmp_path / "model.json"), device="cpu")
+    assert_agree(geogmrf.interpolate(cloudy(), model=model, device="cuda"), result)
+
+
+@contextmanager
+def memory_limit(cupy, limit):
+    """Allow so many more bytes than are in use. Yields a list of those asked for at each allocation."""
+    gc.collect()
+    pool, totals = cupy.get_default_memory_pool(), []
+    before = pool.used_bytes()
+
+    def allocate(size):
+        totals.append(pool.used_bytes() + size - before)
+        if totals[-1] > limit:
+            raise cupy.cuda.memory.OutOfMemoryError(size, totals[-1] - size, limit)
+        return pool.malloc(size)
+
+    with cupy.cuda.using_allocator(allocate):
+        yield totals
+
+
+def test_short_memory_shrinks_the_batch(cupy):
+    with memory_limit(cupy, np.inf) as totals:
+        expected = field_posterior("raster").std()
+    limit = max(totals) - 2 * BATCH * 4 * RASTER.size
+    with memory_limit(cupy, limit) as totals:
+        std = field_posterior("raster").std()
+    assert max(totals) > limit
+    assert np.median(abs(std / expected - 1)[RASTER.isnull().values.ravel()]) < 1.5 * 2**0.5 * STD_ERROR
+
+
+@pytest.mark.parametrize("is_fitted", [True, False])
+def test_no_memory_advises_chunking(cupy, is_fitted):
+    model = raster_model() if is_fitted else None
+    with memory_limit(cupy, -np.inf), pytest.raises(MemoryError, match="Chunk the raster"):
+        geogmrf.interpolate(RASTER, model=model, device="cuda")
+
+
+def test_the_benchmark_measures_its_three_targets(cupy, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    from benchmarks.gpu import bandwidth, comparison
+
+    means, stds, speed = comparison(raster_model(), 64)
+    assert means["met"] == "yes" and "apart" in stds["figure"] and speed["met"] == ""
+    assert "GB/s" in bandwidth(raster_model(), 32)["figure"]
