@@ -15,6 +15,7 @@ from geogmrf.inference.observations import Observations
 from geogmrf.model.dgmrf import Level
 
 Floats = NDArray[np.float64]
+Corner = tuple[int, int]
 
 # Averages run over blocks of 2, 4, ... of a level's cells. Each leans on the next as on this many data.
 N_WIDTHS, PRIOR_COUNT = 4, 16.0
@@ -30,6 +31,8 @@ class Differences:
 
     def __init__(self, grid: Grid, observations: Observations, scale: float, spacings: Sequence[int]) -> None:
         self.spacings, self.wraps = spacings, grid.wraps
+        self.corners = [(0, 0)] * len(spacings)
+        """The (row, column) at which each level's blocks begin. A tile has only those around it."""
         seen = ~np.isnan(observations.values)
         nodes = observations.row_nodes[seen]
         counts = np.bincount(nodes, minlength=grid.n_cells).reshape(grid.shape)
@@ -48,8 +51,8 @@ class LocalStd:
     """The factor on the std of each level's innovations, at any place of the raster."""
 
     def __init__(self, differences: Differences, levels: Sequence[Level]) -> None:
-        self._maps: dict[int, tuple[Floats, int]] = {}
-        wider, side = np.ones((1, 1)), 1
+        self._maps: dict[int, tuple[Floats, int, Corner]] = {}
+        wider, side, corner = np.ones((1, 1)), 1, (0, 0)
         for number, level in reversed(list(enumerate(levels))):
             if not level.roughness_exponent:
                 continue
@@ -59,9 +62,13 @@ class LocalStd:
             for halvings, (squares, counts) in reversed(list(enumerate(pyramid, 1))):
                 own_side = level.spacing << halvings
                 rows, columns = (own_side * (np.arange(size) + 0.5) - 0.5 for size in counts.shape)
-                expected = PRIOR_COUNT * _sampled(wider, side, rows[:, None], columns)
+                own = differences.corners[number]
+                expected = PRIOR_COUNT * _sampled(
+                    wider, side, corner, own[0] + rows[:, None], own[1] + columns
+                )
+                corner = own
                 wider, side = (squares / level.roughness_unit + expected) / (counts + PRIOR_COUNT), own_side
-            self._maps[number] = np.clip(wider, *LIMITS) ** (level.roughness_exponent / 2), side
+            self._maps[number] = np.clip(wider, *LIMITS) ** (level.roughness_exponent / 2), side, corner
 
     def __call__(self, number: int, rows: Floats, columns: Floats) -> Floats:
         return _sampled(*self._maps[number], rows, columns) if number in self._maps else np.ones(rows.shape)
@@ -121,6 +128,8 @@ def _blurred(blocks: Floats, wraps: bool) -> Floats:
     return ndimage.correlate1d(blocks, [0.25, 0.5, 0.25], -1, mode="wrap" if wraps else "constant")
 
 
-def _sampled(blocks: Floats, side: int, rows: Floats, columns: Floats) -> Floats:
-    places = np.broadcast_arrays((rows + 0.5) / side - 0.5, (columns + 0.5) / side - 0.5)
+def _sampled(blocks: Floats, side: int, corner: Corner, rows: Floats, columns: Floats) -> Floats:
+    places = np.broadcast_arrays(
+        (rows - corner[0] + 0.5) / side - 0.5, (columns - corner[1] + 0.5) / side - 0.5
+    )
     return ndimage.map_coordinates(blocks, places, order=1, mode="nearest")
