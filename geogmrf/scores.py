@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from geogmrf.transforms import Array, Transform, get_transform
-
-LEVEL = 0.95
-TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+from geogmrf.adapters.devices import on_host
+from geogmrf.transforms import LEVEL, TAILS, Array, Transform, get_transform
 
 
 class Scores(NamedTuple):
@@ -54,7 +52,7 @@ def coverage(truth: Array, mean: Array, std: Array, level: float, transform: str
 
 
 def _scored(*arrays: ArrayLike) -> tuple[Array, Array, Array]:
-    truth, mean, std = np.broadcast_arrays(*(np.asarray(array, dtype=np.float64) for array in arrays))
+    truth, mean, std = np.broadcast_arrays(*(np.asarray(array, np.float64) for array in on_host(arrays)))
     known = ~np.isnan(truth)
     if not known.any():
         raise ValueError("There is nothing to score: every true value is NaN.")

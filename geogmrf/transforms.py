@@ -12,6 +12,10 @@ from scipy import special
 
 Array: TypeAlias = NDArray[np.float64]
 
+# Of the intervals that are reported and scored.
+LEVEL = 0.95
+TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+
 
 class Transform(ABC):
     """An increasing map from the data's scale to the model's."""

@@ -6,8 +6,7 @@ from scipy import sparse
 
 from geogmrf.inference.slice_posterior import Rows, Slice, covariance_with
 from geogmrf.progress import track
-from geogmrf.scores import TAILS
-from geogmrf.transforms import Transform
+from geogmrf.transforms import TAILS, Transform
 
 _BATCH = 16
 _DRAW_BATCHES = 16
