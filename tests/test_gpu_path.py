@@ -209,6 +209,7 @@ def test_cupy_in_gives_cupy_out(cupy):
     ]
     assert all(isinstance(answer.data, cupy.ndarray) for answer in answers)
     assert geogmrf.cross_validate(raster, model=raster_model(), folds=1).rmse < 0.5
+    assert geogmrf.score(moved(smooth(RASTER.shape)), result.filled, result.predictive_std).rmse < 0.5
 
 
 def test_a_model_moves_between_devices(cupy, tmp_path):
@@ -244,6 +245,19 @@ def test_short_memory_shrinks_the_batch(cupy):
         std = field_posterior("raster").std()
     assert max(totals) > limit
     assert np.median(abs(std / expected - 1)[RASTER.isnull().values.ravel()]) < 1.5 * 2**0.5 * STD_ERROR
+
+
+def test_a_dropped_result_frees_its_memory_at_once(cupy):
+    model, pool = raster_model(), cupy.get_default_memory_pool()
+    gc.collect()
+    gc.disable()
+    try:
+        before, result = pool.used_bytes(), geogmrf.interpolate(RASTER, model=model, device="cuda")
+        held = pool.used_bytes() - before
+        del result
+        assert pool.used_bytes() - before < held / 10
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("is_fitted", [True, False])

@@ -1,5 +1,6 @@
 """The posterior precision of all unknowns, applied layer by layer, and solves with it."""
 
+import weakref
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from operator import add
@@ -58,7 +59,9 @@ class System:
         # A row's diagonal is about a third of its absolute sum.
         freedom = self.is_free * bound / np.maximum(bound + 3 * data, 1e-300)
         steps = coarsenings(prior.transfers, prior.depths, prior.n_trend, freedom)
-        self._cycle = Multigrid(self, lambda transfer: self._projected(matrices, transfer), steps).cycle
+        # A reference cycle would keep a dropped solver's memory until the next garbage collection.
+        finest = weakref.proxy(self)
+        self._cycle = Multigrid(finest, lambda transfer: self._projected(matrices, transfer), steps).cycle
 
     def _absolute_row_sums(self, matrices: Sequence[sparse.csr_array]) -> Floats:
         """An upper bound on them, for the finest field's prior precision."""
