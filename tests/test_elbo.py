@@ -50,12 +50,12 @@ def test_every_gradient_matches_finite_differences(problem):
     white = np.random.default_rng(1).standard_normal((N, 4))
     for array, gradient in zip(weights, elbo(weights, white)[1], strict=True):
         for entry in np.ndindex(array.shape):
-            array[entry] += 1e-6
+            array[entry] += 1e-4
             above = elbo(weights, white)[0]
-            array[entry] -= 2e-6
+            array[entry] -= 2e-4
             below = elbo(weights, white)[0]
-            array[entry] += 1e-6
-            assert gradient[entry] == pytest.approx((above - below) / 2e-6, rel=1e-5, abs=1e-5)
+            array[entry] += 1e-4
+            assert gradient[entry] == pytest.approx((above - below) / 2e-4, rel=1e-5, abs=1e-5)
 
 
 def test_training_on_a_raster_stops_by_itself_and_fills_it():

@@ -11,7 +11,6 @@ from geogmrf.inference.elbo_objective import Elbo, Weights, as_layer
 from geogmrf.inference.graph_sample import Measurements, measurements
 from geogmrf.inference.observations import Observations
 from geogmrf.kernels.device import Device, device_named
-from geogmrf.kernels.threads import serial_blas
 from geogmrf.model.dgmrf import DGMRF, Level
 from geogmrf.progress import track
 
@@ -52,19 +51,18 @@ def fit_elbo(
     signs = on.put(random.choice(np.array([-1, 1], np.float32), size + 2**18))
     history: list[float] = []
     values = []
-    with serial_blas():
-        for step in track(range(1, (steps or MAX_STEPS) + 1), "Training"):
-            start = int(random.integers(signs.size - size))
-            value, gradient = elbo(weights, signs[start : start + size].reshape(-1, 1 + N_DRAWS))
-            for optimiser, slope in zip(optimisers, gradient, strict=True):
-                optimiser.ascend(slope, step)
-            weights.layers[:, 1:3] = weights.layers[:, 1:3].clip(-MAX_RAW, MAX_RAW)
-            values.append(value / data.values.size)
-            if len(values) == STEPS_PER_RECORD or step == steps:
-                history.append(float(np.mean(values)))
-                values.clear()
-                if steps is None and _has_levelled_off(history):
-                    break
+    for step in track(range(1, (steps or MAX_STEPS) + 1), "Training"):
+        start = int(random.integers(signs.size - size))
+        value, gradient = elbo(weights, signs[start : start + size].reshape(-1, 1 + N_DRAWS))
+        for optimiser, slope in zip(optimisers, gradient, strict=True):
+            optimiser.ascend(slope, step)
+        weights.layers[:, 1:3] = weights.layers[:, 1:3].clip(-MAX_RAW, MAX_RAW)
+        values.append(value / data.values.size)
+        if len(values) == STEPS_PER_RECORD or step == steps:
+            history.append(float(np.mean(values)))
+            values.clear()
+            if steps is None and _has_levelled_off(history):
+                break
     is_fitted = np.isnan(data.noise_std).any()
     noise = np.exp(weights.log_noise[0]) if is_fitted else np.median(data.noise_std)
     stack = Level(tuple(as_layer(row) for row in weights.layers[1:]))

@@ -21,8 +21,8 @@ class DepthLimits:
     def __init__(self, graph: Graph, observations: Observations) -> None:
         self._adjacency = graph.adjacency()
         self._measured = observations.row_nodes[~np.isnan(observations.values)]
-        self._is_small_world = is_small_world(self._adjacency)
-        self.most_layers = MAX_SMALL_WORLD_LAYERS if self._is_small_world else MAX_LAYERS
+        self.is_small_world = is_small_world(self._adjacency)
+        self.most_layers = MAX_SMALL_WORLD_LAYERS if self.is_small_world else MAX_LAYERS
 
     @cached_property
     def _widest_gap(self) -> float:
@@ -31,7 +31,7 @@ class DepthLimits:
         return float(steps[np.isfinite(steps)].max())
 
     def can_solve(self, parameters: Parameters) -> bool:
-        if self._is_small_world or banded_order(self._adjacency, parameters.tilts.size) is not None:
+        if self.is_small_world or banded_order(self._adjacency, parameters.tilts.size) is not None:
             return True
         degree = self._adjacency.sum(axis=1)
         typical, layers = np.median(degree[degree > 0]), parameters.layers()

@@ -13,16 +13,18 @@ from geogmrf.inference.graph_roughness import fit_graph_roughness, local_std
 from geogmrf.inference.graph_sample import fitting_sample
 from geogmrf.inference.observations import Observations
 from geogmrf.kernels.device import device_named
-from geogmrf.kernels.threads import serial_blas
 from geogmrf.model.dgmrf import DGMRF, Level
 from geogmrf.progress import track
 from geogmrf.solvers.cg import ConvergenceError
 
 MAX_STEPS_PER_DEPTH = 25
 # Gains in log likelihood, as a constant plus so much for each measurement.
-STEP_GAIN = 0.02, 2e-4
+STEP_GAIN = 0.02, 5e-4
 LAYER_GAIN = 3.0, 2e-3
-MIN_RADIUS = 0.05
+# A new layer must promise its gain within about this many steps.
+STEPS_TO_GOAL = 3
+# Layers can stand in for each other, so the quadratic model holds less far once there are several.
+DEEPENING_RADIUS, MIN_RADIUS = 0.5, 0.05
 MIN_GAMMA = 1e-3
 MAX_LOG_GAIN = 14.0
 # With fewer measurements than this beyond the covariates, the starting model stands.
@@ -44,16 +46,15 @@ def fit_graph(
             start = _deepened(start)
         return DGMRF((Level(start.layers()),), start.noise_variance**0.5)
 
-    with serial_blas():
-        search = _Search(Likelihood(sample, seed, device_named(device)))
-        best, n_steps = search.climb(start), len(search.history)
-        limits = DepthLimits(graph, observations)
-        while best.tilts.size < (layers or limits.most_layers):
-            deeper = search.climb(_deepened(best))
-            is_better = search.history[-1] - search.history[n_steps - 1] >= search.gain(LAYER_GAIN)
-            if layers is None and not (is_better and limits.can_solve(deeper)):
-                break
-            best, n_steps = deeper, len(search.history)
+    limits = DepthLimits(graph, observations)
+    search = _Search(Likelihood(sample, seed, device_named(device)), limits.is_small_world)
+    best, n_steps = search.climb(start, 1.0), len(search.history)
+    while best.tilts.size < (layers or limits.most_layers):
+        goal = -np.inf if layers else search.history[-1] + search.gain(LAYER_GAIN)
+        deeper = search.climb(_deepened(best), DEEPENING_RADIUS, goal)
+        if layers is None and not (search.history[-1] >= goal and limits.can_solve(deeper)):
+            break
+        best, n_steps = deeper, len(search.history)
     noise = best.noise_variance**0.5 if search.likelihood.has_model_noise.any() else np.median(data.noise_std)
     level = replace(outline, layers=best.layers())
     history = tuple(value / data.values.size for value in search.history[:n_steps])
@@ -67,42 +68,60 @@ def _deepened(parameters: Parameters) -> Parameters:
     )
 
 
+def _evened(parameters: Parameters) -> Parameters:
+    """Equal layers, with the same ratio between the responses to the smoothest and the roughest pattern."""
+    each = np.ones(parameters.tilts.size)
+    return parameters._replace(tilts=parameters.tilts.mean() * each, gammas=parameters.gammas.mean() * each)
+
+
 class _Search:
     """Newton steps within a trust region. ``history`` is the log likelihood after each."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood = likelihood
+    def __init__(self, likelihood: Likelihood, is_network: bool) -> None:
+        self.likelihood, self._is_network = likelihood, is_network
         self.history: list[float] = []
         self._progress: Iterator[int] = track(count(), "Fitting the model")
 
     def gain(self, rule: tuple[float, float]) -> float:
         return rule[0] + rule[1] * self.likelihood.freedom
 
-    def climb(self, start: Parameters) -> Parameters:
-        here, radius = Evaluation(self.likelihood, start), 1.0
+    def climb(self, start: Parameters, most_radius: float, goal: float = -np.inf) -> Parameters:
+        """Gives up early if a log likelihood of ``goal`` is out of reach."""
+        here, radius = Evaluation(self.likelihood, start), most_radius
         if not self.history:
             self.history.append(here.value or 0.0)
         missed = np.zeros_like(here.derivatives[1])
-        for _ in range(MAX_STEPS_PER_DEPTH):
+        for number in range(MAX_STEPS_PER_DEPTH):
             next(self._progress)
             gradient, information = here.derivatives
             bounds = self._step_bounds(here.parameters, radius)
             step, promised = _newton_step(gradient, information + missed, *bounds)
-            if promised < self.gain(STEP_GAIN) or radius < MIN_RADIUS:
+            least = max(self.gain(STEP_GAIN), (goal - self.history[-1]) / STEPS_TO_GOAL)
+            if promised < least or radius < MIN_RADIUS:
                 break
-            try:
-                there = Evaluation(self.likelihood, Parameters.from_vector(here.parameters.vector() + step))
-                gained = _gain_between(here, there)
+            # A network's best layers are about equal, and Newton steps only zigzag towards them.
+            evening = _evened(here.parameters).vector() - here.parameters.vector()
+            is_evening = number == 0 and self._is_network and gradient @ evening > 0
+            there, gained = self._attempt(here, evening if is_evening else step)
+            if is_evening:
+                radius /= 5 if gained > 0 else 1
+            else:
                 missed = missed / 2 + _missed_curvature(here, there, missed / 2)
-            except (np.linalg.LinAlgError, ConvergenceError):  # Too extreme a model to solve with.
-                gained = -np.inf
+                radius *= 2 if gained > promised / 4 else 1 / 2 if gained > 0 else 1 / 3
+                radius = min(radius, most_radius)
             if gained > 0:
                 here = there
                 self.history.append(self.history[-1] + gained)
-            radius = (
-                min(2 * radius, 1.0) if gained > promised / 4 else radius / 2 if gained > 0 else radius / 3
-            )
         return here.parameters
+
+    def _attempt(self, here: Evaluation, step: Floats) -> tuple[Evaluation, float]:
+        """Where a step leads, and what it gains."""
+        try:
+            there = Evaluation(self.likelihood, Parameters.from_vector(here.parameters.vector() + step))
+            _ = there.derivatives
+        except (np.linalg.LinAlgError, ConvergenceError):  # Too extreme a model to solve with.
+            return here, 0.0
+        return there, _gain_between(here, there)
 
     def _step_bounds(self, now: Parameters, radius: float) -> tuple[Floats, Floats]:
         each, noise = np.ones(now.tilts.size), now.noise_variance

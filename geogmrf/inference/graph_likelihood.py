@@ -57,10 +57,11 @@ class Likelihood:
         self.adjacency, self.data, self.device = adjacency, data, device
         self.solver = solver_for(adjacency, device)
         self.degree = adjacency.sum(axis=1)
+        self.log_degree = self.column(np.log(self.degree))
         self.neighbour_sum = SparseMatrix(adjacency)
         self.nodes = device.put(data.nodes)
         self.has_model_noise = np.isnan(data.noise_std)
-        self.noise_factors = self.has_model_noise * self.roughness[data.nodes]
+        self.noise_factors = self.column(self.has_model_noise * self.roughness[data.nodes])
         self.freedom = data.values.size - data.design.shape[1]
         size = self.degree.size + data.values.size
         if size <= MAX_EXACT_PROBES:
@@ -95,7 +96,7 @@ class Evaluation:
         self._symmetric = [solver.symmetric(matrix) for matrix in symmetric]
         self._row_scales = [likelihood.column(scale) for scale in scales]
         known = np.maximum(data.noise_std, solver.min_noise_std)
-        fitted = np.sqrt(parameters.noise_variance) * likelihood.noise_factors
+        fitted = np.sqrt(parameters.noise_variance) * likelihood.roughness[data.nodes]
         noise = np.where(likelihood.has_model_noise, fitted, known)
         self._noise = likelihood.column(noise)
         precision = np.bincount(data.nodes, noise**-2, degree.size)
@@ -166,7 +167,7 @@ class Evaluation:
 
     def _layer_tangents(self, i: int, before: Batch, after: Batch) -> tuple[Batch, Batch]:
         by_tilt = self._tilt_slope(i) * self._row_scales[i] * (self._of.neighbour_sum @ before)
-        return by_tilt, self._of.column(np.log(self._of.degree)) * after
+        return by_tilt, self._of.log_degree * after
 
     def _tilt_slope(self, i: int) -> float:
         """The derivative of beta by the tilt."""
@@ -184,7 +185,7 @@ class Evaluation:
         return np.concatenate([[by_noise, -float((states[-1] ** 2).sum())], by_layer.ravel()])
 
     def _noise_tangent(self, residual: Batch) -> Batch:
-        return self._of.column(self._of.noise_factors) * residual[self._of.degree.size :] / self._noise
+        return self._of.noise_factors * residual[self._of.degree.size :] / self._noise
 
     def _adjoint_tangents(self, innovations: Batch) -> Batch:
         """inv(G') dG' times one column of innovations, with a column for each parameter of G."""
@@ -196,7 +197,7 @@ class Evaluation:
         for i, (adjoint, scale) in enumerate(zip(adjoints, self._row_scales, strict=True)):
             tangents[:, [1 + i]] = self._tilt_slope(i) * (self._of.neighbour_sum @ (scale * adjoint))
             tangents = self._symmetric[i].solve(tangents) / scale
-            tangents[:, [1 + depth + i]] = self._of.column(np.log(self._of.degree)) * adjoint
+            tangents[:, [1 + depth + i]] = self._of.log_degree * adjoint
         tangents[:, :1] = innovations
         return tangents
 
@@ -210,7 +211,7 @@ class Evaluation:
         fields = self._field_of(xp.hstack([likelihood.probes[:n_nodes], -tangents]))[likelihood.nodes]
         simulated = fields[:, :n_probes] + self._noise * likelihood.probes[n_nodes:]
         # After the simulated data comes dS inv(S) y for each parameter.
-        by_noise = likelihood.column(likelihood.noise_factors) * self._noise_tangent(self._residual)
+        by_noise = likelihood.noise_factors * self._noise_tangent(self._residual)
         columns = xp.hstack([simulated, by_noise, fields[:, n_probes:]])
         mean, residual = self._without_design(*self._whitened(columns))
         expected = self._score(mean[:, :n_probes], residual[:, :n_probes])
