@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from geogmrf import accessor as accessor
 
 if TYPE_CHECKING:
-    from geogmrf.api import condition, fit, interpolate
+    from geogmrf.api import condition, fit, interpolate, simulate
     from geogmrf.graphs.graph import Graph
     from geogmrf.maps import explore
     from geogmrf.model.dgmrf import DGMRF
@@ -39,11 +39,12 @@ __all__ = [
     "plot_history",
     "posterior_of",
     "score",
+    "simulate",
 ]
 
 # A name's module is imported on first use: some are slow to import, and some need optional packages.
 _MODULES = {
-    "api": ("condition", "fit", "interpolate"),
+    "api": ("condition", "fit", "interpolate", "simulate"),
     "graphs.graph": ("Graph",),
     "maps": ("explore",),
     "model.dgmrf": ("DGMRF",),

@@ -30,6 +30,10 @@ class GMRFAccessor:
         """The posterior. See ``geogmrf.condition``."""
         return geogmrf.condition(self._data, *args, **keywords)
 
+    def simulate(self, *args: Any, **keywords: Any) -> xr.DataArray:
+        """Conditional simulations. See ``geogmrf.simulate``."""
+        return geogmrf.simulate(self._data, *args, **keywords)
+
     def cross_validate(self, *args: Any, **keywords: Any) -> "geogmrf.CrossValidation":
         """Score the fill on hidden data. See ``geogmrf.cross_validate``."""
         return geogmrf.cross_validate(self._data, *args, **keywords)

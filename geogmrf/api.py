@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
@@ -14,8 +14,11 @@ from geogmrf.inference.field_posterior import FieldPosterior
 from geogmrf.inference.slice_posterior import EmptySlice, SlicePosterior
 from geogmrf.model.dgmrf import DGMRF
 from geogmrf.posterior import STD_ERROR, Posterior, check_std_error
-from geogmrf.problem import Options, is_empty, transformed
+from geogmrf.problem import Options, check_count, is_empty, transformed
 from geogmrf.progress import track
+
+if TYPE_CHECKING:
+    from geogmrf.chunked.posterior import ChunkedPosterior
 
 
 def interpolate(
@@ -80,7 +83,7 @@ def interpolate(
     -------
     A Dataset or GeoDataFrame labelled as the data were, with ``filled``, ``posterior_mean``,
     ``posterior_std``, ``predictive_std`` and ``is_observed``. For a whole Dataset each of these names
-    follows the variable's, as in ``sst_filled``.
+    follows the variable's, as in ``sst_filled``. A raster in Dask chunks gives a lazy result.
     """
     check_std_error(std_error)
     options = Options(
@@ -101,6 +104,8 @@ def interpolate(
     )
 
     def fill(name: Hashable | None) -> Result:
+        if (chunked := _chunked(data, name, options)) is not None:
+            return chunked.result(std, std_error)
         return _posterior(data, name, options, std_error).result(std)
 
     if isinstance(data, xr.Dataset) and column is None:
@@ -121,7 +126,18 @@ def _merged(results: dict[Hashable, xr.Dataset]) -> xr.Dataset:
 
 def fit(data: Any, column: Hashable | None = None, **keywords: Any) -> DGMRF:
     """Fit a model, to save or to use on other data. The arguments are those of ``interpolate``."""
-    return condition(data, column, **keywords).model
+    options = Options.of({key: value for key, value in keywords.items() if key != "std_error"}, data)
+    return (_chunked(data, column, options) or condition(data, column, **keywords)).model
+
+
+def simulate(data: Any, column: Hashable | None = None, *, n: int = 1, **keywords: Any) -> Any:
+    """``n`` conditional simulations, as from ``condition(...).sample(n)``, but lazy for a chunked raster.
+
+    The other arguments are those of ``interpolate``, but for ``std`` and ``std_error``.
+    """
+    check_count("n", n, 1)
+    options = Options.of(keywords, data)
+    return (_chunked(data, column, options) or _posterior(data, column, options, STD_ERROR)).sample(n)
 
 
 def condition(
@@ -129,10 +145,18 @@ def condition(
 ) -> Posterior:
     """The posterior, for simulations, quantiles, regional means and added measurements.
 
-    The arguments are those of ``interpolate``, but for ``std``.
+    The arguments are those of ``interpolate``, but for ``std``. A chunked raster is loaded into memory.
     """
     check_std_error(std_error)
     return _posterior(data, column, Options.of(keywords, data), std_error)
+
+
+def _chunked(data: Any, column: Hashable | None, options: Options) -> "ChunkedPosterior | None":
+    if (found := options.chunked(data, column)) is None:
+        return None
+    from geogmrf.chunked.posterior import ChunkedPosterior
+
+    return ChunkedPosterior(*found, options, column, gives_cupy=holds_cupy(data))
 
 
 def _posterior(data: Any, column: Hashable | None, options: Options, std_error: float) -> Posterior:

@@ -16,7 +16,9 @@ from geogmrf.adapters.base import Result, Source
 from geogmrf.adapters.cleaning import checked_noise
 from geogmrf.adapters.devices import on_gpu
 from geogmrf.adapters.raster import RasterSource
+from geogmrf.adapters.raster_result import stacked_layers
 from geogmrf.graphs.raster_crs import as_shapes
+from geogmrf.inference.field_posterior import FieldPosterior
 from geogmrf.inference.slice_posterior import Rows, Slice, UpdatedSlice
 from geogmrf.inference.summaries import correlation_with, most_informative_row, weighted_sums
 from geogmrf.model.dgmrf import DGMRF
@@ -34,6 +36,32 @@ POSTERIORS_OF_RESULTS: dict[int, "Posterior"] = {}
 def check_std_error(std_error: float) -> None:
     if not isinstance(std_error, Real) or not 0 < std_error < 1:
         raise ValueError(f"std_error is a share of the std, such as 0.02, not {std_error!r}.")
+
+
+def field_moments(
+    one: Slice | FieldPosterior,
+    transform: Transform,
+    known_noise: float | Rows | None,
+    std: bool,
+    error: float,
+) -> dict[str, Rows]:
+    """A result's mean and, if ``std``, its two stds."""
+    if std:
+        return result_moments(transform, one.mean, one.std(error), one.noise_std, known_noise)
+    # With a transform, the mean on the data's scale depends on the std on the model's.
+    mean = one.mean if transform.name is None else transform.moments(one.mean, one.std(error))[0]
+    return {"posterior_mean": mean}
+
+
+def only_model(models: Sequence[DGMRF]) -> DGMRF:
+    if len(set(models)) > 1:
+        raise ValueError("Each slice has its own model. Select one with isel, or see .models.")
+    return models[0]
+
+
+def slice_seed(seed: int, number: int) -> int:
+    """For the draws of one slice, which are independent of the others'."""
+    return int(np.random.default_rng([seed, number]).integers(2**30))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,9 +85,7 @@ class Posterior:
 
     @property
     def model(self) -> DGMRF:
-        if len(set(self.models)) > 1:
-            raise ValueError("Each slice has its own model. Select one with isel, or see .models.")
-        return self.models[0]
+        return only_model(self.models)
 
     @property
     def transform(self) -> Transform:
@@ -190,7 +216,7 @@ class Posterior:
 
     def _slice_seed(self, number: int, seed: int | None = None) -> int:
         check_count("seed", seed := self.seed if seed is None else seed, 0)
-        return int(np.random.default_rng([seed, number]).integers(2**30))
+        return slice_seed(seed, number)
 
     def _marginals(self) -> tuple[Rows, Rows]:
         pairs = np.array([(one.mean, one.std(self.std_error)) for one in self._each("Filling slices")])
@@ -200,15 +226,7 @@ class Posterior:
         one, observations = self.slices[number], self.source.slices[number]
         if self.source.covariate_names:
             _ = one.coefficients  # Kept for the attributes while this slice's solver exists.
-        if std:
-            moments = result_moments(
-                self.transform, one.mean, one.std(error), one.noise_std, observations.noise_std
-            )
-        elif self.transform.name is None:
-            moments = {"posterior_mean": one.mean}
-        else:
-            # The mean on the data's scale depends on the std on the model's.
-            moments = {"posterior_mean": self.transform.moments(one.mean, one.std(error))[0]}
+        moments = field_moments(one, self.transform, observations.noise_std, std, error)
         values = observations.values.copy()
         for row, value in self.added.items():
             values[row] = value if np.isnan(observations.values[row]) else values[row]
@@ -220,7 +238,7 @@ class Posterior:
         }
 
     def _attributes(self, std_error: float | None) -> dict[str, Any]:
-        noise = self.source.slices[0].noise_std
+        noise, grid = self.source.slices[0].noise_std, self.source.graph.grid
         needs = {
             "graph": not isinstance(self.source, RasterSource),
             "covariates": self.source.covariate_names,
@@ -233,11 +251,9 @@ class Posterior:
             std_error=std_error,
             noise_std=noise if isinstance(noise, float) else None,
             needs=[name for name, needed in needs.items() if needed],
+            column=self.column,
+            grid_shape=grid and grid.shape,
         )
-        if self.column is not None:
-            attributes["geogmrf_column"] = str(self.column)
-        if (grid := self.source.graph.grid) is not None:
-            attributes["geogmrf_grid_shape"] = "{} x {}".format(*grid.shape)
         if self.source.covariate_names:
             table = self.coefficients
             attributes["covariates"] = ", ".join(self.source.covariate_names)
@@ -257,10 +273,7 @@ class Posterior:
         wrapped = self._wrap(named)
         if not isinstance(wrapped, xr.Dataset):
             return wrapped[[*named, *wrapped.columns[wrapped.dtypes.astype(str) == "geometry"]]]
-        first = wrapped[next(iter(named))]
-        array = wrapped[list(named)].to_dataarray(dim, name=f"{dim}s").assign_coords({dim: list(labels)})
-        array.attrs, array.encoding = first.attrs, first.encoding
-        return array
+        return stacked_layers(wrapped[list(named)], dim, labels)
 
     def _table(self, tables: Sequence[pd.DataFrame], index: pd.Index) -> pd.DataFrame:
         """Join one table per slice. A stack's labels become the outer levels of the index."""

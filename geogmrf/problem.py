@@ -6,10 +6,11 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import xarray as xr
 
 from geogmrf.adapters.base import Source
 from geogmrf.adapters.devices import device_for, on_host
-from geogmrf.adapters.dispatch import open_source
+from geogmrf.adapters.dispatch import open_source, selected
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.fitting import fit_model
 from geogmrf.inference.observations import Observations
@@ -78,17 +79,24 @@ class Options:
             on_host(data), column, graph=self.graph, grid=on_host(self.grid), **self.companions
         )
 
+    def chunked(self, data: Any, column: Hashable | None) -> tuple[xr.DataArray, dict[str, Any]] | None:
+        """The raster and its companions, if it is held in Dask chunks."""
+        if not isinstance(data, xr.DataArray | xr.Dataset):
+            return None
+        array, companions = selected(on_host(data), column, self.grid, self.companions)
+        return (array, companions) if array.chunks and array.ndim > 1 else None
+
     def models(self, graph: Graph, slices: Sequence[Observations]) -> list[DGMRF]:
         """The model of each slice, given or fitted. The slices are on the model's scale."""
         if self.model is not None:
             return [self.model] * len(slices)
         observed = [one for one in slices if not is_empty(one)]
         if not self.per_slice:
-            return [self._fit(graph, observed)] * len(slices)
-        fitted = {one: self._fit(graph, [one]) for one in track(observed, "Fitting slices")}
+            return [self.fit(graph, observed)] * len(slices)
+        fitted = {one: self.fit(graph, [one]) for one in track(observed, "Fitting slices")}
         return [fitted.get(one, fitted[observed[0]]) for one in slices]
 
-    def _fit(self, graph: Graph, slices: Sequence[Observations]) -> DGMRF:
+    def fit(self, graph: Graph, slices: Sequence[Observations]) -> DGMRF:
         settings = {name: getattr(self, name) for name in (*_FITTING_KEYWORDS, "method", "seed", "device")}
         return replace(fit_model(graph, slices, **settings), transform=self.transform)
 

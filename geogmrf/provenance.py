@@ -1,7 +1,7 @@
 """The attributes that say how a result was made."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from geogmrf import __version__
@@ -16,6 +16,8 @@ def provenance(
     std_error: float | None,
     noise_std: float | None,
     needs: Sequence[str],
+    column: Hashable | None,
+    grid_shape: tuple[int, int] | None,
 ) -> dict[str, Any]:
     """Only strings and numbers, so that every file format takes them.
 
@@ -35,5 +37,7 @@ def provenance(
         "geogmrf_std_error": std_error,
         "geogmrf_noise_std": noise_std,
         "geogmrf_other_inputs": json.dumps(list(needs)) if needs else None,
+        "geogmrf_column": None if column is None else str(column),
+        "geogmrf_grid_shape": grid_shape and "{} x {}".format(*grid_shape),
     }
     return attributes | {name: value for name, value in optional.items() if value is not None}

@@ -32,11 +32,7 @@ def open_source(
     companions = {"covariates": covariates, "domain": domain, "noise_std": noise_std}
     if isinstance(data, pd.DataFrame):
         return _table_source(data, column, graph, grid, companions)
-    _refuse("grid", grid, "a table of points")
-    if isinstance(data, xr.Dataset):
-        data, companions = from_dataset(data, column, companions)
-    elif column is not None:
-        raise TypeError(f"A name such as {column!r} selects from a Dataset or a table. Leave it out.")
+    data, companions = selected(data, column, grid, companions)
     if not isinstance(data, xr.DataArray | np.ndarray | pd.Series | list | tuple):
         raise TypeError(
             f"Cannot fill a {type(data).__name__}. Pass an xarray DataArray or Dataset, a GeoDataFrame "
@@ -53,6 +49,18 @@ def open_source(
             )
         data = as_data_array(data, ("y", "x"))
     return RasterSource(data, graph=graph, **companions)
+
+
+def selected(
+    data: Any, column: Hashable | None, grid: Any, companions: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """The array to fill and its companions, from anything but a table."""
+    _refuse("grid", grid, "a table of points")
+    if isinstance(data, xr.Dataset):
+        return from_dataset(data, column, companions)
+    if column is not None:
+        raise TypeError(f"A name such as {column!r} selects from a Dataset or a table. Leave it out.")
+    return data, companions
 
 
 def _table_source(
@@ -103,7 +111,11 @@ def _stands_for(companion: Any, array: xr.DataArray) -> bool:
     """A name is not enough to go by: ``sst.notnull()`` and ``0.1 * sst`` are both still called "sst"."""
     if isinstance(companion, str):
         return companion == array.name
-    return isinstance(companion, xr.DataArray) and companion.name == array.name and companion.equals(array)
+    if not isinstance(companion, xr.DataArray) or companion.name != array.name:
+        return False
+    if companion.chunks and array.chunks:
+        return bool(companion.data.name == array.data.name)  # Comparing the values would compute them.
+    return companion.equals(array)
 
 
 def _is_position(array: xr.DataArray) -> bool:

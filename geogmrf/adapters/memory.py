@@ -33,6 +33,6 @@ def refuse_too_large(n_cells: int, n_slices: int) -> None:
     if needed > available:
         raise ValueError(
             f"Filling {n_cells * n_slices:,} cells needs about {needed / 1e9:.1f} GB of memory, and "
-            f"{available / 1e9:.1f} GB is available. Chunk the raster, as with raster.chunk(1024), "
-            "or select a part of it."
+            f"{available / 1e9:.1f} GB is available. Chunk the raster, as with raster.chunk(1024), for "
+            "interpolate, fit and simulate. For condition, cross_validate and explore, select a part of it."
         )

@@ -24,18 +24,38 @@ if TYPE_CHECKING:
     from shapely import Geometry
 
 
-def with_domain(
-    geometry: RasterGeometry, raster: xr.DataArray, domain: Any, graph: Graph | None
-) -> RasterGeometry:
-    """Add the domain of a cleaned raster, given as such or inside a graph from ``Graph.from_raster``."""
-    if graph is not None and (graph.grid is None or graph.grid.shape != geometry.grid.shape):
+def label_of(raster: xr.DataArray) -> str:
+    return "The raster" if raster.name is None else f"The raster {raster.name!r}"
+
+
+def graph_domain(graph: Graph | None, geometry: RasterGeometry) -> NDArray[np.bool_] | None:
+    if graph is None:
+        return None
+    if not isinstance(graph, Graph) or graph.grid is None or graph.grid.shape != geometry.grid.shape:
         raise ValueError(
             "graph= is not the lattice of this raster. Leave it out, or pass one-dimensional values, "
             "one for each of its nodes."
         )
+    return graph.grid.domain
+
+
+def refuse_missing_covariate(name: str, values: NDArray[np.floating]) -> None:
+    """``values`` are those in the domain, or in a tile of it."""
+    if missing := int(np.isnan(values).sum()):
+        raise ValueError(
+            f"The covariate {name!r} is NaN in {missing} cells or more, and is needed in all of them. "
+            "Fill it first, or leave those cells out with domain=."
+        )
+
+
+def with_domain(
+    geometry: RasterGeometry, raster: xr.DataArray, domain: Any, graph: Graph | None
+) -> RasterGeometry:
+    """Add the domain of a cleaned raster, given as such or inside a graph from ``Graph.from_raster``."""
+    own = graph_domain(graph, geometry)
     inside = None if domain is None else read_domain(domain, raster, geometry)
-    if graph is not None and graph.grid is not None and graph.grid.domain is not None:
-        inside = graph.grid.domain if inside is None else inside & graph.grid.domain
+    if own is not None:
+        inside = own if inside is None else inside & own
     return replace(geometry, grid=replace(geometry.grid, domain=inside))
 
 
@@ -51,8 +71,7 @@ class RasterSource:
         domain: Any = None,
         noise_std: Any = None,
     ) -> None:
-        label = "The raster" if raster.name is None else f"The raster {raster.name!r}"
-        geometry = read_geometry(raster)
+        label, geometry = label_of(raster), read_geometry(raster)
         n_cells = geometry.grid.n_cells
         n_slices = raster.size // (geometry.y.cells.size * geometry.x.cells.size)
         refuse_too_large(n_cells, n_slices)
@@ -99,11 +118,7 @@ class RasterSource:
     ) -> NDArray[np.float64]:
         rows = np.where(inside, self._rows(array), np.nan)
         refuse_sentinels(rows, f"The covariate {name!r}")
-        if missing := int(np.isnan(rows[:, inside]).sum()):
-            raise ValueError(
-                f"The covariate {name!r} is NaN in {missing} cells, and is needed in all of them. "
-                "Fill it first, or leave those cells out with domain=."
-            )
+        refuse_missing_covariate(name, rows[:, inside])
         return np.where(inside, rows, np.nanmean(rows))
 
     @property

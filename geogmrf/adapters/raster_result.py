@@ -1,6 +1,6 @@
 """Label canonical arrays as the user's raster was. Lazy on Dask arrays."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -33,6 +33,14 @@ def raster_result(
         data = variable.data if is_mask else variable.data.astype(raster.dtype, copy=False)
         variables[name] = xr.Variable(variable.dims, data, variable_attributes(name, quantity), encoding)
     return xr.Dataset(variables, coords=_writable_coords(raster, geometry))
+
+
+def stacked_layers(layers: xr.Dataset, dim: str, labels: Sequence[Hashable]) -> xr.DataArray:
+    """Variables that are alike, such as draws, along a new first dimension."""
+    first = next(iter(layers.values()))
+    array = layers.to_dataarray(dim, name=f"{dim}s").assign_coords({dim: list(labels)})
+    array.attrs, array.encoding = first.attrs, first.encoding
+    return array
 
 
 def _writable_coords(raster: xr.DataArray, geometry: RasterGeometry) -> dict[Hashable, xr.Variable]:

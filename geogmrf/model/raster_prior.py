@@ -36,9 +36,13 @@ def relative_cell_size(grid: Grid, cell_size: tuple[float, float] | None) -> tup
     return grid.cell_size[0] / cell_size[0], widths * (grid.cell_size[1] / cell_size[1])
 
 
+def margin_of(model: DGMRF) -> int:
+    return int(np.clip(MARGIN_RANGES * model.levels[0].range_in_cells, *MARGIN_LIMITS))
+
+
 def raster_prior(model: DGMRF, grid: Grid, roughness: Roughness | None = None, trend: bool = True) -> Prior:
     height, widths = relative_cell_size(grid, model.cell_size if model.units == grid.units else None)
-    margin = int(np.clip(MARGIN_RANGES * model.levels[0].range_in_cells, *MARGIN_LIMITS))
+    margin = margin_of(model)
     padding = (margin, margin), (0, 0) if grid.wraps else (margin, margin)
     shape = grid.shape[0] + 2 * margin, grid.shape[1] + 2 * padding[1][0]
     domain = None if grid.domain is None else np.pad(grid.domain, padding, "edge")

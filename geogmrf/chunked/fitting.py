@@ -1,0 +1,185 @@
+"""Fit a model to a chunked raster, from a bounded number of its tiles."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+
+from geogmrf.adapters.cleaning import refuse_empty
+from geogmrf.chunked.blocks import COUNT, VALUE, Cells, coarsened, means
+from geogmrf.chunked.checks import check_samples, checked_sample
+from geogmrf.chunked.source import ChunkedRaster, retiled
+from geogmrf.graphs.graph import Graph
+from geogmrf.graphs.grid import Grid
+from geogmrf.inference.fitting import MAX_ROWS, MIN_SLICES
+from geogmrf.inference.observations import Observations
+from geogmrf.inference.raster_fit import _spacings
+from geogmrf.model.dgmrf import DGMRF, Level
+from geogmrf.problem import Options
+from geogmrf.progress import track
+
+# Tiles are read this many at a time, until half as many hold observations. The fine levels take a few.
+N_READ, N_DETAILED = 64, 12
+# The levels after these are fitted to the means of blocks as large as the last one's cells.
+N_FINE_LEVELS, BLOCK = 4, 64
+MIN_BLOCKS = 100
+# Steps of the plastic number spread tiles evenly over two dimensions, and slices go by the golden ratio.
+STEPS = (0.6180339887, 0.7548776662, 0.5698402910)
+
+
+class _Tile(NamedTuple):
+    number: int
+    """Of its slice."""
+    row: int
+    column: int
+    chunk: np.ndarray
+    count: int
+
+
+def fitted_models(source: ChunkedRaster, options: Options) -> list[DGMRF]:
+    """The model of each slice, given or fitted."""
+    numbers = range(source.n_slices)
+    if options.model is not None:
+        return [options.model] * len(numbers)
+    groups = [range(n, n + 1) for n in numbers] if options.per_slice else [numbers]
+    models = [_fit(source, group, options) for group in track(groups, "Fitting slices")]
+    fitted = [model for model in models if model is not None]
+    if not fitted:
+        refuse_empty(np.array([np.nan]), source.label)
+    return [model or fitted[0] for model, group in zip(models, groups, strict=True) for _ in group]
+
+
+def _fit(source: ChunkedRaster, numbers: range, options: Options) -> DGMRF | None:
+    """None if the slices have no observation."""
+    grid, chunks = source.grid, source.chunks()
+    if grid.n_cells * min(len(numbers), MIN_SLICES) <= MAX_ROWS:
+        wanted = min(len(numbers), MAX_ROWS // grid.n_cells)
+        spread = np.linspace(numbers[0], numbers[-1], wanted).round().astype(int).tolist()
+        places = [(number, 0, 0) for number in dict.fromkeys([*spread, *numbers])]
+        slices = [
+            source.channels.cells(tile.chunk)
+            for tile in _read(source, retiled(chunks, (1, -1, -1, -1)), places, wanted)
+        ]
+        return _fit_cells(source, grid, slices, options) if slices else None
+    if options.method != "likelihood":
+        raise ValueError(
+            f"A chunked raster of over {MAX_ROWS:,} cells needs method='likelihood'. Or fit on a part of it."
+        )
+    if source.has_only_holes:
+        # Finding the holes takes every tile, and leaves out no observation.
+        chunks = source.chunks(da.ones_like(source.values))
+    chosen = np.linspace(numbers[0], numbers[-1], min(len(numbers), MIN_SLICES)).round().astype(int).tolist()
+    others = [number for number in numbers if number not in chosen]
+    places = [place for group in (chosen, others) if group for place in _spread(group, chunks.numblocks[2:])]
+    tiles = _read(source, chunks, places, N_READ)
+    return _fit_tiles(source, tiles, options) if tiles else None
+
+
+def _spread(numbers: Sequence[int], shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Every (slice, row, column), in an order of which each beginning is an even sample."""
+    sizes = len(numbers), *shape
+    steps = (np.arange(2 * N_READ)[:, None] * np.array(STEPS) + 0.5) % 1 * sizes
+    first = np.ravel_multi_index(tuple(steps.astype(int).T), sizes).tolist()
+    rest = np.random.default_rng(0).permutation(np.prod(sizes)).tolist()
+    slices, rows, columns = np.unravel_index(list(dict.fromkeys(first + rest)), sizes)
+    return list(zip(np.array(numbers)[slices].tolist(), rows.tolist(), columns.tolist(), strict=True))
+
+
+def _read(
+    source: ChunkedRaster, chunks: da.Array, places: Sequence[tuple[int, ...]], batch: int
+) -> list[_Tile]:
+    """The first chunks that hold observations, checked."""
+    tiles: list[_Tile] = []
+    samples, lazy = [], chunks.to_delayed(optimize_graph=False)
+    for start in track(iter(range(0, len(places), batch)), "Reading"):
+        own = places[start : start + batch]
+        for (number, row, column), chunk in zip(
+            own, dask.compute(*(lazy[n, 0, y, x] for n, y, x in own)), strict=True
+        ):
+            sample = checked_sample(source.channels, source.channels.cells(chunk[0]))
+            if sample.n_observed:
+                samples.append(sample)
+                tiles.append(
+                    _Tile(number, row * source.side, column * source.side, chunk[0], sample.n_observed)
+                )
+        if 2 * len(tiles) >= batch:
+            break
+    if samples:
+        check_samples(source.channels, source.label, source.packing, samples)
+    return tiles
+
+
+def _fit_cells(source: ChunkedRaster, grid: Grid, slices: Sequence[Cells], options: Options) -> DGMRF:
+    inside = slices[0].basins > 0
+    graph = Graph.from_grid(replace(grid, domain=None if inside.all() else inside))
+    return options.fit(graph, [source.channels.scaled(cells.observations()) for cells in slices])
+
+
+def _fit_tiles(source: ChunkedRaster, tiles: Sequence[_Tile], options: Options) -> DGMRF:
+    """The fine levels from a few tiles, and the coarse ones from the block means of all."""
+    n_levels = len(_spacings(source.grid, options.levels))
+    coarse = _fit_blocks(
+        source, tiles, replace(options, layers=1, levels=max(n_levels - N_FINE_LEVELS + 1, 2))
+    )
+    # One level more takes up what the coarse ones will explain.
+    trend = options.trend or (coarse.trend if coarse else "constant")
+    fine = _fit_mosaic(source, tiles, replace(options, levels=min(n_levels, N_FINE_LEVELS + 1), trend=trend))
+    if coarse is None or n_levels <= N_FINE_LEVELS:
+        return fine
+    ratio, exponent = fine.scale / coarse.scale, fine.levels[0].roughness_exponent
+    further = [
+        Level(
+            tuple(replace(one, alpha=one.alpha * ratio, beta=one.beta * ratio) for one in level.layers),
+            level.spacing * BLOCK,
+            exponent if level.roughness_exponent else 0.0,
+            level.roughness_unit / ratio**2,
+        )
+        for level in coarse.levels[1:]
+    ]
+    return replace(fine, levels=(*fine.levels[:N_FINE_LEVELS], *further))
+
+
+def _fit_blocks(source: ChunkedRaster, tiles: Sequence[_Tile], options: Options) -> DGMRF | None:
+    """None where too few blocks hold an observation."""
+    height, width = (-(-size // BLOCK) for size in source.grid.shape)
+    by_slice: dict[int, list[np.ndarray]] = {}
+    for tile in tiles:
+        blocks = coarsened(source.channels.blocks(tile.chunk, (0, 0), 0.0), BLOCK)
+        rows, columns = np.nonzero(blocks[COUNT])
+        nodes = (rows + tile.row // BLOCK) * width + columns + tile.column // BLOCK
+        own = [means(blocks, channel)[rows, columns] for channel in range(VALUE, len(blocks))]
+        by_slice.setdefault(tile.number, []).append(np.column_stack([nodes, *own]))
+    tables = [np.concatenate(parts) for parts in by_slice.values()]
+    if max(map(len, tables)) < MIN_BLOCKS:
+        return None
+    slices = [
+        Observations(t[:, 1], t[:, 0].astype(np.int64), t[:, 2:] if t.shape[1] > 2 else None) for t in tables
+    ]
+    dy, dx = source.grid.cell_size
+    dx *= 1.0 if source.grid.row_width is None else float(np.median(source.grid.row_width))
+    return options.fit(Graph.from_grid(Grid((height, width), (dy, dx), wraps=source.grid.wraps)), slices)
+
+
+def _fit_mosaic(source: ChunkedRaster, tiles: Sequence[_Tile], options: Options) -> DGMRF:
+    """Tiles one above another, with barriers between them."""
+    usual = np.median([tile.count for tile in tiles])
+    chosen = sorted(tiles, key=lambda tile: tile.count < usual / 4)[:N_DETAILED]
+    width = max(tile.chunk.shape[2] for tile in chosen)
+    parts, widths = [], []
+    for tile in chosen:
+        inside = tile.chunk[-1:] if source.channels.has_basins else np.ones_like(tile.chunk[:1])
+        part = np.concatenate([tile.chunk, inside])
+        parts.append(np.pad(part, ((0, 0), (0, 1), (0, width - part.shape[2]))))
+        if source.grid.row_width is not None:
+            widths.append(source.grid.row_width.take(tile.row + np.arange(len(inside[0]) + 1), mode="clip"))
+    cells = replace(source.channels, has_basins=True).cells(np.concatenate(parts, axis=1))
+    grid = replace(
+        source.grid,
+        shape=cells.values.shape,
+        wraps=False,
+        row_width=np.concatenate(widths) if widths else None,
+    )
+    return _fit_cells(source, grid, [cells], options)

@@ -1,0 +1,69 @@
+"""The lazy answers for a chunked raster."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import dask.array as da
+import xarray as xr
+
+from geogmrf.adapters.devices import on_gpu
+from geogmrf.adapters.raster_result import stacked_layers
+from geogmrf.chunked.fitting import fitted_models
+from geogmrf.chunked.source import ChunkedRaster
+from geogmrf.chunked.tasks import Filling
+from geogmrf.chunked.tile import Job
+from geogmrf.model.dgmrf import DGMRF
+from geogmrf.posterior import STD_ERROR, only_model
+from geogmrf.problem import Options
+from geogmrf.provenance import provenance
+
+
+class ChunkedPosterior:
+    """It reads data only to fit a model. Its methods mean what those of Posterior do."""
+
+    def __init__(
+        self,
+        raster: xr.DataArray,
+        companions: dict[str, Any],
+        options: Options,
+        column: Hashable | None,
+        gives_cupy: bool,
+    ) -> None:
+        self._source = ChunkedRaster(raster, options.scale.name, graph=options.graph, **companions)
+        self._options, self._column, self._gives_cupy = options, column, gives_cupy
+        self.models = fitted_models(self._source, options)
+
+    @property
+    def model(self) -> DGMRF:
+        return only_model(self.models)
+
+    def result(self, std: bool, std_error: float) -> xr.Dataset:
+        source, channels = self._source, self._source.channels
+        is_observed = ~da.isnan(source.values) & (True if source.domain is None else source.domain)
+        result = self._wrap(self._layers(std, std_error, 0) | {"is_observed": is_observed})
+        needs = {"covariates": channels.covariate_names, "noise_std": channels.has_noise_raster}
+        result.attrs = provenance(
+            self.models,
+            seed=int(self._options.seed),
+            std_error=std_error if std else None,
+            noise_std=channels.noise_std,
+            needs=[name for name, needed in needs.items() if needed],
+            column=self._column,
+            grid_shape=source.grid.shape,
+        )
+        if channels.covariate_names:
+            result.attrs["covariates"] = ", ".join(channels.covariate_names)
+        return result
+
+    def sample(self, n: int) -> xr.DataArray:
+        return stacked_layers(self._wrap(self._layers(False, STD_ERROR, n)), "draw", range(n))
+
+    def _layers(self, std: bool, std_error: float, n_draws: int) -> dict[str, da.Array]:
+        source, options = self._source, self._options
+        settings = source.grid, source.channels, source.raster.dtype, std, std_error, n_draws
+        jobs = {model: Job(model, *settings, options.seed, options.device) for model in self.models}
+        return Filling(source, [jobs[model] for model in self.models]).layers()
+
+    def _wrap(self, layers: dict[str, da.Array]) -> xr.Dataset:
+        result = self._source.wrap(layers)
+        return on_gpu(result) if self._gives_cupy else result

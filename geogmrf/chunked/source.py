@@ -1,0 +1,127 @@
+"""A chunked raster and its companions, as one lazy array in the canonical layout."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from geogmrf.adapters.cleaning import clean, packing
+from geogmrf.adapters.companions import raster_covariates, raster_noise
+from geogmrf.adapters.raster import graph_domain, label_of
+from geogmrf.adapters.raster_result import raster_result
+from geogmrf.chunked.blocks import Channels
+from geogmrf.chunked.regions import with_holes
+from geogmrf.graphs.graph import Graph
+from geogmrf.graphs.raster_domain import centres_within, domain_kind, mask_stack, single_mask, united
+from geogmrf.graphs.raster_geometry import read_geometry
+
+# The side of a tile. Larger ones spend less on halos, and smaller ones need less memory. A multiple of 64.
+TILE = 512
+
+
+def retiled(array: da.Array, chunks: Any) -> da.Array:
+    """By plain tasks, since peer-to-peer rechunking would read everything for the smallest window."""
+    return array.rechunk(chunks, method="tasks")
+
+
+class ChunkedRaster:
+    """Nothing is computed here, so values are checked only when they are read."""
+
+    def __init__(
+        self,
+        raster: xr.DataArray,
+        transform: str | None,
+        *,
+        graph: Graph | None,
+        covariates: Any,
+        domain: Any,
+        noise_std: Any,
+    ) -> None:
+        self.side, self.label, self.packing = TILE, label_of(raster), packing(raster.attrs | raster.encoding)
+        self.geometry, self.raster = read_geometry(raster), clean(raster, self.label)
+        self.grid, self._canonical = self.geometry.grid, self.geometry.to_canonical(self.raster)
+        self.values = self._tiled(self._canonical)
+        """Of shape (slices, rows, columns)."""
+        self.domain = None if domain is None else self._read_domain(domain)
+        if (own := graph_domain(graph, self.geometry)) is not None:
+            self.domain = da.from_array(own, self.side) & (True if self.domain is None else self.domain)
+        self.has_only_holes = isinstance(domain, str) and own is None
+
+        named = raster_covariates(covariates, self.raster, self.geometry)
+        noise = raster_noise(noise_std, self.raster, self.geometry)
+        rasters = [*named.values(), *([noise] if isinstance(noise, xr.DataArray) else [])]
+        self._layers = [self.values, *map(self._tiled, rasters)]
+        known = None if isinstance(noise, xr.DataArray) else noise
+        self.channels = Channels(
+            tuple(named), known, len(rasters) > len(named), self.domain is not None, transform
+        )
+
+    @property
+    def n_slices(self) -> int:
+        return len(self.values)
+
+    def _tiled(self, canonical: xr.DataArray) -> da.Array:
+        data = canonical.variable.data
+        chunks = (*[1] * (data.ndim - 2), self.side, self.side)
+        tiles = retiled(data, chunks) if canonical.chunks else da.from_array(data, chunks)
+        stack = xr.Variable(canonical.dims, tiles).set_dims(dict(self._canonical.sizes)).data
+        return retiled(stack, (*[1] * (stack.ndim - 2), self.side, self.side)).reshape(
+            -1, *self.grid.shape, merge_chunks=False
+        )
+
+    def _read_domain(self, domain: Any) -> da.Array:
+        kind, geometry = domain_kind(domain), self.geometry
+        if kind == "holes":
+            return with_holes((~da.isnan(self.values)).any(axis=0), self.grid.wraps)
+        meta = np.empty((0, 0), bool)
+        if kind == "shapes":
+            y, x = (da.from_array(centres, self.side) for centres in geometry.centres())
+            area = np.array(united(domain, geometry), object)
+            return da.blockwise(
+                centres_within,
+                "yx",
+                da.from_array(area),
+                "",
+                y,
+                "yx",
+                x,
+                "yx",
+                geometry.spherical,
+                None,
+                meta=meta,
+            )
+        masks = da.asarray(mask_stack(domain, geometry).data)
+        masks = retiled(masks, (*[-1] * (masks.ndim - 2), self.side, self.side))
+        return masks.map_blocks(single_mask, drop_axis=list(range(masks.ndim - 2)), meta=meta)
+
+    def chunks(self, basins: da.Array | None = None) -> da.Array:
+        """Of shape (slices, channels, rows, columns). Without ``basins``, the whole domain counts as one."""
+        layers = list(self._layers)
+        if self.domain is not None:
+            inside = self.domain[None] if basins is None else basins
+            layers.append(da.broadcast_to(inside, self.values.shape, self.values.chunks))
+        return da.map_blocks(
+            _stacked,
+            *layers,
+            new_axis=1,
+            chunks=(self.values.chunks[0], (len(layers),), *self.values.chunks[1:]),
+            meta=np.empty((0,) * 4, np.result_type(*(layer.dtype for layer in layers))),
+        )
+
+    def wrap(self, variables: Mapping[str, da.Array]) -> xr.Dataset:
+        """Label arrays of shape (slices, rows, columns), in the even chunks that Zarr needs."""
+        dims, shape = self._canonical.dims, self._canonical.shape
+        canonical = {
+            name: xr.DataArray(array.reshape(shape, merge_chunks=False), dims=dims)
+            for name, array in variables.items()
+        }
+        result = raster_result(canonical, self.geometry, self.raster)
+        for array in result.values():
+            array.data = retiled(array.data, [self.side if dim in dims[-2:] else 1 for dim in array.dims])
+        return result
+
+
+def _stacked(*layers: np.ndarray) -> np.ndarray:
+    return np.stack(layers, axis=1)

@@ -1,0 +1,160 @@
+"""Fill one tile. This is all that a worker runs for it, and needs no Dask."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geogmrf.chunked.blocks import BASIN, COUNT, OUTSIDE, Cells, Channels, coarsened
+from geogmrf.chunked.surroundings import Surroundings
+from geogmrf.chunked.tile_posterior import Coefficients, TilePosterior
+from geogmrf.chunked.tile_prior import tile_prior
+from geogmrf.chunked.windows import RATIO, Window, Windows, within
+from geogmrf.graphs.graph import Graph
+from geogmrf.graphs.grid import Grid
+from geogmrf.inference.field_posterior import FieldPosterior
+from geogmrf.inference.observations import Observations
+from geogmrf.kernels.threads import serial_blas, single_threaded
+from geogmrf.model.dgmrf import DGMRF
+from geogmrf.posterior import field_moments
+from geogmrf.progress import watching
+from geogmrf.transforms import get_transform
+
+Floats = NDArray[np.float64]
+
+
+@contextmanager
+def as_task() -> Iterator[None]:
+    """The scheduler shares out the cores, and shows the progress. Also a decorator."""
+    with single_threaded(), serial_blas(), watching(lambda *progress: None):
+        yield
+
+
+def plain_posterior(
+    model: DGMRF, grid: Grid, cells: Cells, channels: Channels, **settings: Any
+) -> FieldPosterior:
+    """Of a window on its own."""
+    inside = cells.basins > 0
+    graph = Graph.from_grid(replace(grid, domain=None if inside.all() else inside))
+    return FieldPosterior(model, graph, channels.scaled(cells.observations()), **settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What all tiles of a slice share."""
+
+    model: DGMRF
+    grid: Grid
+    channels: Channels
+    dtype: np.dtype
+    std: bool
+    std_error: float
+    n_draws: int
+    """If not 0, tiles hold that many draws in place of a result's variables."""
+    seed: int
+    device: str
+
+    @property
+    def names(self) -> list[str]:
+        if self.n_draws:
+            return [f"draw_{number}" for number in range(self.n_draws)]
+        return ["filled", "posterior_mean", *(["posterior_std", "predictive_std"] if self.std else [])]
+
+    @cached_property
+    def windows(self) -> Windows:
+        return Windows(self.model, self.grid)
+
+    @as_task()
+    def whole(self, chunk: NDArray[Any], draw_seed: int) -> NDArray[Any]:
+        """The layers of a slice that is not split."""
+        cells = self.channels.cells(chunk)
+        layers = self._unsolved(cells)
+        if self._unknown(cells).any() and not np.isnan(cells.values).all():
+            field = plain_posterior(
+                self.model, self.grid, cells, self.channels, seed=self.seed, device=self.device
+            )
+            layers[:] = self._answers(field, cells.observations(), draw_seed).reshape(layers.shape)
+        return layers
+
+    @as_task()
+    def tile(
+        self,
+        core: Window,
+        chunk: NDArray[Any],
+        far: Sequence[Floats],
+        coefficients: Coefficients,
+        draw_seed: int,
+    ) -> NDArray[Any]:
+        """The layers of a tile, from the cells and the blocks that ``windows`` says it reads."""
+        read, held = self.windows.read_cells(core), self.windows.read(core)
+        own = self.channels.cells(chunk[:, *within(core, read)])
+        layers, unknown = self._unsolved(own), self._unknown(own)
+        if not unknown.any():
+            return layers
+        blocks = self.channels.blocks(chunk, (read[0].start, read[1].start), self.model.noise_std)
+        first = coarsened(blocks, RATIO)
+        held[1] = _scaled_down(read[0]), _scaled_down(read[1])
+        scales = [blocks[:, *within(held[0], read)].copy(), first, *far]
+        del blocks
+        if not scales[-1][COUNT].any():
+            return layers
+        around = Surroundings(
+            self.windows, _bounds(unknown, core), held, scales, np.unique(own.basins[unknown])
+        )
+        window = around.solved[0]
+        cells = self.channels.cells(chunk[:, *within(window, read)])
+        nodes = np.flatnonzero(np.isin(cells.basins, around.basins))
+        observations = cells.observations(nodes)
+        nearby = first[:, *within((_scaled_down(window[0]), _scaled_down(window[1])), held[1])]
+        field = TilePosterior(
+            self.model,
+            Graph.from_grid(Grid(cells.values.shape)),
+            self.channels.scaled(observations),
+            tile_prior(around),
+            coefficients,
+            has_wide_gaps=bool(((nearby[COUNT] == 0) & (nearby[BASIN] > 0) & (nearby[OUTSIDE] == 0)).any()),
+            seed=self.seed,
+            device=self.device,
+        )
+        rows, columns = np.nonzero(unknown)
+        wanted = (
+            (rows + core[0].start - window[0].start) * len(window[1])
+            + columns
+            + core[1].start
+            - window[1].start
+        )
+        layers[:, unknown] = self._answers(field, observations, draw_seed)[:, np.searchsorted(nodes, wanted)]
+        return layers
+
+    def _unknown(self, cells: Cells) -> NDArray[np.bool_]:
+        """The cells that take a solve: gaps, and observations with noise."""
+        known = np.nan if cells.noise_std is None else cells.noise_std
+        is_noisy = np.where(np.isnan(known), self.model.noise_std, known) > 0
+        return (cells.basins > 0) & (np.isnan(cells.values) | is_noisy)
+
+    def _unsolved(self, cells: Cells) -> NDArray[Any]:
+        """The layers where observations are exact, and NaN elsewhere."""
+        layers = [0 * np.abs(cells.values) if name.endswith("_std") else cells.values for name in self.names]
+        return np.stack(layers, dtype=self.dtype)
+
+    def _answers(self, field: FieldPosterior, observations: Observations, draw_seed: int) -> Floats:
+        transform = get_transform(self.model.transform)
+        if self.n_draws:
+            return transform.inverse(field.draws(self.n_draws, draw_seed))
+        moments = field_moments(field, transform, observations.noise_std, self.std, self.std_error)
+        filled = np.where(np.isnan(observations.values), moments["posterior_mean"], observations.values)
+        return np.stack([filled, *moments.values()])
+
+
+def _scaled_down(cells: range) -> range:
+    return range(cells.start // RATIO, -(-cells.stop // RATIO))
+
+
+def _bounds(mask: NDArray[np.bool_], window: Window) -> Window:
+    """The smallest part of a window that holds a mask's cells."""
+    rows, columns = (np.flatnonzero(mask.any(axis=1 - axis)) for axis in (0, 1))
+    return window[0][rows[0] : rows[-1] + 1], window[1][columns[0] : columns[-1] + 1]
