@@ -212,6 +212,24 @@ def test_cupy_in_gives_cupy_out(cupy):
     assert geogmrf.score(moved(smooth(RASTER.shape)), result.filled, result.predictive_std).rmse < 0.5
 
 
+def test_each_chunk_is_filled_on_the_gpu(cupy, transfers, monkeypatch):
+    pytest.importorskip("dask")
+    monkeypatch.setattr("geogmrf.chunked.source.TILE", 64)
+    raster, model = cloudy((32, 150)), raster_model()
+    expected = geogmrf.interpolate(raster.chunk(50), model=model).compute()
+    lazy = geogmrf.interpolate(raster.chunk(50), model=model, device="cuda")
+    assert len(lazy.chunksizes["x"]) == 3 and not transfers
+    result = lazy.compute()
+    assert transfers and type(result.filled.data) is np.ndarray
+    assert_agree(result, expected)
+
+    on_gpu = raster.copy(data=cupy.asarray(raster.values)).chunk(50)
+    filled = geogmrf.interpolate(on_gpu, layers=1, std=False).filled.compute()
+    assert isinstance(filled.data, cupy.ndarray)
+    expected = geogmrf.interpolate(raster.chunk(50), layers=1).compute()
+    assert (abs(filled.data.get() - expected.filled) <= 0.02 * expected.posterior_std).all()
+
+
 def test_a_model_moves_between_devices(cupy, tmp_path):
     model = geogmrf.fit(cloudy().copy(data=cupy.asarray(cloudy().values)))
     model.save(tmp_path / "model.json")
