@@ -161,4 +161,5 @@ def test_a_graph_without_edges_gives_the_mean_and_spread():
     values = np.array([1, 2, 3, 4, 5, np.nan])
     result = geogmrf.interpolate(values, graph=Graph.from_edges([], [], n_nodes=6))
     assert float(result.filled[5]) == pytest.approx(3, abs=1e-3)
-    assert float(result.predictive_std[5]) == pytest.approx(np.nanstd(values), rel=0.25)
+    student = np.nanstd(values, ddof=1) * np.sqrt((1 + 1 / 5) * 4 / 2)  # Of a sixth value, given five.
+    assert float(result.predictive_std[5]) == pytest.approx(student, rel=0.15)

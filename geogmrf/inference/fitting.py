@@ -70,6 +70,9 @@ def fit_model(
             from geogmrf.inference.graph_fit import fit_graph
 
             model = fit_graph(graph, slices, layers=layers, seed=seed, device=device)
+    # Fitted parameters suit the observations better than new values: Akaike's final prediction error.
+    n_parameters = 1 + 3 * sum(len(level.layers) for level in model.levels)
+    spread *= (1 + 2 * n_parameters / count) ** 0.5
     return replace(model, scale=spread, offset=offset, noise_std=model.noise_std * spread)
 
 

@@ -19,7 +19,7 @@ from geogmrf.solvers.cg import ConvergenceError
 
 MAX_STEPS_PER_DEPTH = 25
 # Gains in log likelihood, as a constant plus so much for each measurement.
-STEP_GAIN = 0.02, 5e-4
+STEP_GAIN = 0.02, 2e-4
 LAYER_GAIN = 3.0, 2e-3
 # A new layer must promise its gain within about this many steps.
 STEPS_TO_GOAL = 3
@@ -103,9 +103,10 @@ class _Search:
             evening = _evened(here.parameters).vector() - here.parameters.vector()
             is_evening = number == 0 and self._is_network and gradient @ evening > 0
             there, gained = self._attempt(here, evening if is_evening else step)
-            if is_evening:
-                radius /= 5 if gained > 0 else 1
-            else:
+            if is_evening and gained > 0:  # Keep them about equal.
+                tilts, depth = slice(2, 2 + start.tilts.size), start.tilts.size
+                missed[tilts, tilts] = information[tilts, tilts].trace() * (np.eye(depth) - 1 / depth)
+            elif not is_evening:
                 missed = missed / 2 + _missed_curvature(here, there, missed / 2)
                 radius *= 2 if gained > promised / 4 else 1 / 2 if gained > 0 else 1 / 3
                 radius = min(radius, most_radius)

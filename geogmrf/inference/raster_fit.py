@@ -64,9 +64,8 @@ def _deep_share(grid: Grid, observations: Observations) -> float:
     is_seen = np.zeros(grid.shape, bool)
     is_seen.flat[observations.row_nodes[~np.isnan(observations.values)]] = True
     inside = True if grid.domain is None else grid.domain
-    return np.count_nonzero(~grown(is_seen, grid.wraps) & inside) / max(
-        np.count_nonzero(~is_seen & inside), 1
-    )
+    n_deep, n_gaps = (int(np.count_nonzero(~mask & inside)) for mask in (grown(is_seen, grid.wraps), is_seen))
+    return n_deep / max(n_gaps, 1)
 
 
 def _spacings(grid: Grid, levels: int | None) -> tuple[int, ...]:
@@ -161,15 +160,15 @@ def _maximise(
     likelihood: CompositeLikelihood, parameters: Parameters, values: Floats, needs_noise: bool
 ) -> tuple[Floats, list[float]]:
     """Fisher scoring within limits, damped where a step fails."""
-    matrix, target = parameters.penalty()
     lower, upper = parameters.limits()
     lower[-1] = min(values[-1], STD_LIMITS[0] ** 2) if needs_noise else 0
 
     def evaluate(at: Floats) -> Evaluation:
         value, gradient, information = likelihood.evaluate(parameters, at)
+        matrix, target = parameters.penalty(at)
         excess = matrix @ at - target
         return Evaluation(
-            value - excess @ excess / 2, gradient - excess @ matrix, information + matrix.T @ matrix
+            value - float(excess @ excess) / 2, gradient - excess @ matrix, information + matrix.T @ matrix
         )
 
     best, damping = evaluate(values), 1.0

@@ -20,6 +20,8 @@ WEIGHT_LIMIT = 3.0
 ISOTROPIC = Layer(1.0, -1.0, weights=(0.2, 0.2, 0.05, 0.05))
 # Prior stds, all on a log scale.
 STD_STEP, RANGE_SPREAD, WEIGHT_STEP, WEIGHT_SPREAD = 1.5, 0.5, 0.5, 1.0
+# Data say little about the coarsest level. Unless its std is held back, it runs away beyond them.
+COARSEST_STD, COARSEST_SPREAD = 0.5, 0.4
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Parameters:
         """Add this depth's further layers to the parameters of a model with one."""
         return np.insert(shallow, 5, np.full(self.depth - 1, np.log(USUAL_RANGE / 3)))
 
-    def penalty(self) -> tuple[Floats, Floats]:
+    def penalty(self, values: Floats) -> tuple[Floats, Floats]:
         """A and b, where the negative log prior is half the squared norm of A values - b."""
         unit = np.eye(self.parts[-1].stop + 1)
         terms: list[tuple[Floats, float, float]] = []
@@ -103,6 +105,9 @@ class Parameters:
                 terms += [
                     (weight - unit[finer.start + i], 0, WEIGHT_STEP) for i, weight in enumerate(weights, 1)
                 ]
+        coarsest = self.parts[-1].start
+        if coarsest and values[coarsest] > np.log(COARSEST_STD):
+            terms.append((unit[coarsest], np.log(COARSEST_STD), COARSEST_SPREAD))
         return np.array([row / std for row, _, std in terms]), np.array(
             [mean / std for _, mean, std in terms]
         )
