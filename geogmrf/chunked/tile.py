@@ -97,9 +97,8 @@ class Job:
             return layers
         blocks = self.channels.blocks(chunk, (read[0].start, read[1].start), self.model.noise_std)
         first = coarsened(blocks, RATIO)
-        held[1] = _scaled_down(read[0]), _scaled_down(read[1])
-        scales = [blocks[:, *within(held[0], read)].copy(), first, *far]
-        del blocks
+        held[:2] = read, (_scaled_down(read[0]), _scaled_down(read[1]))
+        scales = [blocks, first, *far]
         if not scales[-1][COUNT].any():
             return layers
         around = Surroundings(

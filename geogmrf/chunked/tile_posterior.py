@@ -78,7 +78,7 @@ class TilePosterior(FieldPosterior):
     @memory_advice()
     def _solution(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The field is fitted to what the covariates leave, and to each way in which their effect may err."""
-        model, system, (prior, weights, means, _) = self.model, self.system, self._laid_out
+        model, system, (prior, whitening, means, _) = self.model, self.system, self._laid_out
         mean, root = self._known.mean / model.scale, self._known.root / model.scale
         centre = self._covariates.mean(axis=0)
 
@@ -89,8 +89,8 @@ class TilePosterior(FieldPosterior):
         rows, own = self._measured[0], columns(self.observations.values, self._covariates)
         start, far = np.zeros((2, prior.n_unknowns, own.shape[1]))
         start[self._cells[rows]] = own[rows]
-        measured = prior.coarse_root[prior.coarse_root.shape[0] - weights.size :]
-        far[prior.n_fine :] = measured.T @ (weights[:, None] * columns(means[:, 0], means[:, 1:]))
+        measured = prior.coarse_root[prior.coarse_root.shape[0] - len(means) :]
+        far[prior.n_fine :] = measured.T @ (whitening @ columns(means[:, 0], means[:, 1:]))
         rhs = system.prior_product(self.device.put(start)) + self.device.put(far)
         change = system.solve(rhs, 1e-13, MEAN_ERROR * np.sqrt(prior.n_unknowns))
         fitted = (start - self.device.get(change))[self._cells]

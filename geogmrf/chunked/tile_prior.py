@@ -1,10 +1,6 @@
-"""The model laid out around a tile, with the far data already in it.
-
-A block mean beyond the window of one level measures the next coarser level. The finer levels are its noise.
-"""
+"""The model laid out around a tile, with the far data already in it."""
 
 from collections.abc import Sequence
-from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +9,10 @@ from scipy import sparse
 
 from geogmrf.chunked.lattices import Patch, finest_patch, next_patch
 from geogmrf.chunked.noise import MEASUREMENT_STREAM, TREND_STREAM, PlacedNoise, Sites
-from geogmrf.chunked.surroundings import Ring, Surroundings
+from geogmrf.chunked.rings import Ring, ring_of
+from geogmrf.chunked.surroundings import Surroundings
 from geogmrf.chunked.windows import RATIO
 from geogmrf.kernels.sparse import compact, product
-from geogmrf.model.description import level_std
 from geogmrf.model.prior import Prior
 from geogmrf.model.raster_layer import RasterLayer
 from geogmrf.model.raster_prior import MEAN_STD, SLOPE_STD, _coarse_stack, _pyramid, _spread, _spread_rows
@@ -24,15 +20,13 @@ from geogmrf.model.raster_prior import MEAN_STD, SLOPE_STD, _coarse_stack, _pyra
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-_level_std = cache(level_std)
-
 
 class TilePrior(NamedTuple):
     prior: Prior
     """Its graph is the finest window. The last rows of ``coarse_root`` are the block means."""
-    weights: Floats
+    whitening: sparse.csr_array
     means: Floats
-    """Of those blocks: the value, then the covariates. ``weights`` is one over their std."""
+    """Of those blocks: the value, then the covariates."""
     noise_sites: Sequence[Sequence[Sites]]
     """For the finest level, for the rows of ``coarse_root``, and for the measurements."""
 
@@ -76,16 +70,14 @@ def tile_prior(around: Surroundings) -> TilePrior:
     basins, terms = np.divmod(np.arange(n_trend)[:, None], n_trend // around.basins.size)
     sites.append(Sites(TREND_STREAM, around.basins[basins].astype(int), terms))
 
-    rings = [around.ring(scale) for scale in range(1, around.windows.n_scales)]
-    weights = []
+    rings = [ring_of(around, scale) for scale in range(1, around.windows.n_scales)]
     for ring in rings:
-        basins, finer = np.searchsorted(around.basins, ring.basins), min(ring.scale, len(fields)) - 1
+        finer = min(ring.scale, len(fields)) - 1
         if ring.scale < len(fields):
-            measured = fields[ring.scale].block_means(basins, ring.rows, ring.columns)
+            measured = fields[ring.scale].block_means(ring.basins, ring.rows, ring.columns)
         else:
-            measured = _trend_basis(around, basins, ring.rows, ring.columns)
-        weights.append(_ring_variance(around, ring, height * widths_at(ring.rows)) ** -0.5)
-        roots.append(placed(sparse.csr_array(sparse.diags_array(-weights[-1]) @ measured), finer))
+            measured = _trend_basis(around, ring.basins, ring.rows, ring.columns)
+        roots.append(placed(sparse.csr_array(-ring.whitening @ measured), finer))
         sites.append(_ring_sites(ring, fields[finer]) if ring.scale <= len(fields) else _far_sites(ring))
 
     rows, columns = finest.along
@@ -107,9 +99,8 @@ def tile_prior(around: Surroundings) -> TilePrior:
     )
     y, x = np.repeat(rows, columns.size)[:, None], np.tile(columns, rows.size)[:, None]
     noise_sites = [Sites(0, y, x)], sites, [Sites(MEASUREMENT_STREAM, y, x)]
-    return TilePrior(
-        prior, np.concatenate(weights), np.concatenate([ring.means for ring in rings]), noise_sites
-    )
+    whitening = sparse.block_diag([ring.whitening for ring in rings], format="csr")
+    return TilePrior(prior, whitening, np.concatenate([ring.means for ring in rings]), noise_sites)
 
 
 def _trend_basis(around: Surroundings, basins: Integers, rows: Floats, columns: Floats) -> sparse.csr_array:
@@ -120,24 +111,6 @@ def _trend_basis(around: Surroundings, basins: Integers, rows: Floats, columns: 
     indices = np.add.outer(len(functions) * basins, np.arange(len(functions))).ravel()
     arrays = np.stack(functions, axis=1).ravel(), indices, np.arange(0, indices.size + 1, len(functions))
     return compact(sparse.csr_array(arrays, (rows.size, len(functions) * around.basins.size)))
-
-
-def _ring_variance(around: Surroundings, ring: Ring, cell_areas: Floats) -> Floats:
-    """What the finer levels and the measurement noise add to each block mean.
-
-    Their correlation between blocks is allowed for by the variance that white noise would need, to be as
-    strong as they are at long wavelengths. Only those carry across a halo.
-    """
-    model, block = around.windows.model, RATIO ** (2 * ring.scale)
-    variance = ring.noise_variance / model.scale**2
-    for number, level in enumerate(model.levels[: ring.scale]):
-        gain = reduce(lambda gain, layer: gain * (layer.alpha + layer.beta), level.layers, 1.0)
-        shared = ring.occupancy * (level.spacing / gain) ** 2 / (block * cell_areas)
-        own = (
-            _level_std(level) ** 2 * (1 - ring.counts / block) / np.maximum(ring.counts / level.spacing**2, 1)
-        )
-        variance = variance + (shared + own) * around.local_std(number, ring.rows, ring.columns) ** 2
-    return variance
 
 
 def _node_sites(stream: int, patch: Patch) -> Sites:
