@@ -28,7 +28,7 @@ GRIDS = {
 
 
 def raster_model(stds=(0.5, 1.0), depth=1, noise_std=0.1, weights=(0.6, 0.5, -0.5), cells=4.0):
-    """``weights`` are log ratios to isotropy: x over y, and each diagonal. ``cells`` is each level's range."""
+    """``weights`` are log ratios to isotropy: x over y, and each diagonal. ``cells`` is the range."""
     parameters = Parameters(tuple(4**number for number in range(len(stds))), depth, 1.0, 1)
     values = np.concatenate([[np.log(std), *weights, np.log(cells)] for std in stds])
     return DGMRF(parameters.levels(parameters.deepened(values)), noise_std, trend="linear")

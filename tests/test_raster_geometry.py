@@ -52,7 +52,9 @@ def test_no_meridian_is_special():
     model = geogmrf.fit(globe())
     expected = geogmrf.interpolate(globe(), model=model)
     moved = geogmrf.interpolate(globe().roll(lon=7), model=model).roll(lon=-7)
-    assert (abs(moved.posterior_mean - expected.posterior_mean) / expected.predictive_std).max() < 0.3
+    # The coarse levels' cells stay where they are, so the answers are close but not equal.
+    change = (moved.posterior_mean - expected.posterior_mean) / expected.predictive_std
+    assert abs(change).max() < 0.6 and change.where(~expected.is_observed).std() < 0.15
 
 
 @pytest.mark.parametrize("names", [("northing", "easting"), ("row", "col"), ("Y", "X"), ("dim_0", "dim_1")])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from geogmrf.kernels.sparse import compact, product
+from geogmrf.kernels.sparse import product
 
 Indices = NDArray[np.int32]
 Links = tuple[Indices, Indices]
@@ -106,12 +106,11 @@ class Lattice:
         before[target], after[source] = source, target
         indices = np.stack([before, nodes, after], axis=1).ravel()
         weights = np.tile([0.25, 0.5, 0.25], self.n_nodes)
-        return compact(
-            sparse.csr_array((weights, indices, np.arange(0, indices.size + 1, 3)), (self.n_nodes,) * 2)
-        )
+        indptr = np.arange(0, indices.size + 1, 3, dtype=sparse.get_index_dtype(maxval=indices.size))
+        return sparse.csr_array((weights, indices, indptr), (self.n_nodes,) * 2)
 
     def _with_margin(self) -> Lattice:
-        """Repeat the outermost nodes, so that each level's free edge is some of its own cells from the data."""
+        """Repeat the outermost nodes, which moves each level's free edge away from the data."""
         position, links = [self.position[0] + 1, self.position[1] + (not self.wraps)], list(self.links)
         for axis in (0,) if self.wraps else (0, 1):
             for step in (-1, 1):

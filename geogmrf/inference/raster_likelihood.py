@@ -165,7 +165,9 @@ class CompositeLikelihood:
         lags[~(sets.is_present[:, :, None] & sets.is_present[:, None])] = self._n_lags
         n_parts = -(-len(lags) // SETS_PER_PART) if device.name == "cpu" else 1
         self._parts = [
-            _Part(Sets(*(each[own] for each in sets)), lags[own], trend[own], stds[own], weights[own], device)
+            _Part(
+                Sets._make(each[own] for each in sets), lags[own], trend[own], stds[own], weights[own], device
+            )
             for own in np.array_split(np.arange(len(lags)), n_parts)
         ]
 
@@ -187,7 +189,7 @@ class CompositeLikelihood:
         return Evaluation(-cost.sum(), -slopes @ cost.ravel(), (slopes * cost.ravel()) @ slopes.T)
 
     def _covariances(self, parameters: Parameters, values: Floats) -> tuple[Any, Any, list[Evaluation]]:
-        """The covariance at each lag, its derivatives with a last column left for the noise, and echo costs."""
+        """The covariance at each lag, its derivatives (a last column is for the noise), and echo costs."""
         owners = [
             number for number, part in enumerate(parameters.parts) for _ in range(part.start, part.stop)
         ]
@@ -208,7 +210,7 @@ class CompositeLikelihood:
             columns = self.device.xp.stack([table.covariance(density) for density in spectrum], axis=1)
             spectrum[0] += self._free_noise * values[-1] + self._known_noise
             spectrum[-1] = self._free_noise
-            return columns, Evaluation(*(share * each for each in self._echo_cost(spectrum, echoes)))
+            return columns, Evaluation._make(share * each for each in self._echo_cost(spectrum, echoes))
 
         columns, costs = zip(*thread_map(tabulate, self._tables), strict=True)
         table = self.device.xp.concatenate([*columns, 0 * columns[0][:1]])
@@ -225,6 +227,6 @@ class CompositeLikelihood:
             lambda i: self._parts[i].score(whitened[i][0], whitened[i][1] @ combination, slopes),
             range(len(whitened)),
         )
-        terms.append(Evaluation(*(self.device.get(sum(each)) for each in zip(*scores, strict=True))))
-        log_likelihood, gradient, information = (sum(each) for each in zip(*terms, strict=True))
-        return Evaluation(float(log_likelihood) + self._log_jacobian, gradient, information)
+        terms.append(Evaluation._make(self.device.get(sum(each)) for each in zip(*scores, strict=True)))
+        total = Evaluation._make(sum(each) for each in zip(*terms, strict=True))
+        return total._replace(log_likelihood=float(total.log_likelihood) + self._log_jacobian)

@@ -70,7 +70,7 @@ class LocalStd:
                 wider, side = (squares / level.roughness_unit + expected) / (counts + PRIOR_COUNT), own_side
             self._maps[number] = np.clip(wider, *LIMITS) ** (level.roughness_exponent / 2), side, corner
 
-    def __call__(self, number: int, rows: Floats, columns: Floats) -> Floats:
+    def __call__(self, number: int, rows: NDArray, columns: NDArray) -> Floats:
         return _sampled(*self._maps[number], rows, columns) if number in self._maps else np.ones(rows.shape)
 
 
@@ -81,7 +81,7 @@ def fit_roughness(slices: Sequence[Differences]) -> list[Level]:
     """
     units, moments = {}, np.array([0.0, 1.0])
     for number, spacing in enumerate(slices[0].spacings):
-        total, count = sum(each.sums[number].sum(axis=(1, 2)) for each in slices)
+        total, count = np.sum([each.sums[number].sum(axis=(1, 2)) for each in slices], axis=0)
         if count >= MIN_COUNT and total > 0:
             units[spacing] = float(total / count)
             pairs = np.concatenate([_own_and_distant(each.sums[number]) for each in slices], axis=1)

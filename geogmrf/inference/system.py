@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geogmrf.kernels.device import CPU, Batch, Device, Resident, blend, empty_rows
-from geogmrf.kernels.sparse import SparseMatrix, compact, product, row_range
+from geogmrf.kernels.sparse import SparseMatrix, compact, product, row_range, with_entries
 from geogmrf.kernels.threads import thread_map
 from geogmrf.model.prior import Prior
 from geogmrf.solvers.cg import MAX_ITERATIONS, conjugate_gradients
@@ -27,7 +27,8 @@ EXACT_RATIO = 1e10
 MAX_SINGLE_PRECISION = 1e7
 # The layers' product is assembled for the diagonal only if it takes fewer operations than this a node.
 MAX_PATHS_PER_NODE = 2000
-GALERKIN_ROWS = 1 << 18
+# Products of sparse matrices take this many rows at a time, to save memory.
+PART_ROWS = 1 << 18
 
 
 class System:
@@ -36,8 +37,9 @@ class System:
     Vectors hold all unknowns of the prior. On a general graph those are just its nodes.
     """
 
-    def __init__(self, prior: Prior, precision: Floats, device: Device = CPU) -> None:
+    def __init__(self, prior: Prior, precision: NDArray, device: Device = CPU) -> None:
         self.prior, self.device, self.n_fine = prior, device, prior.n_fine
+        self._parts = [slice(i, min(i + PART_ROWS, self.n_fine)) for i in range(0, self.n_fine, PART_ROWS)]
         self._weight = None if prior.roughness is None else Resident(prior.roughness**-2)
         matrices = [layer.matrix() for layer in prior.layers]
         bound = self._absolute_row_sums(matrices)
@@ -48,7 +50,8 @@ class System:
         self.dtype = np.float32 if np.median(bound[bound > 0]) < MAX_SINGLE_PRECISION else np.float64
         self._data = Resident(data) if data.any() else None
         self.damping = Resident(self.is_free / np.maximum(bound + data, 1e-300))
-        self._lift, self._lift_back = SparseMatrix(-prior.lift), SparseMatrix(-prior.lift.T)
+        lift = with_entries(prior.lift, -prior.lift.data)
+        self._lift, self._lift_back = SparseMatrix(lift), SparseMatrix(lift.T)
         self._coarse, self._coarse_back = SparseMatrix(prior.coarse_root), SparseMatrix(prior.coarse_root.T)
         self._slowest = 1.0
         is_one_level = prior.n_unknowns == self.n_fine
@@ -61,11 +64,11 @@ class System:
         steps = coarsenings(prior.transfers, prior.depths, prior.n_trend, freedom)
         # A reference cycle would keep a dropped solver's memory until the next garbage collection.
         finest = weakref.proxy(self)
-        self._cycle = Multigrid(finest, lambda transfer: self._projected(matrices, transfer), steps).cycle
+        self._cycle = Multigrid(finest, partial(self._projected, matrices), steps, len(matrices)).cycle
 
     def _absolute_row_sums(self, matrices: Sequence[sparse.csr_array]) -> Floats:
         """An upper bound on them, for the finest field's prior precision."""
-        sizes = [sparse.csr_array((abs(m.data), m.indices, m.indptr), m.shape) for m in matrices]
+        sizes = [with_entries(m, abs(m.data)) for m in matrices]
         sums = reduce(lambda vector, matrix: matrix @ vector, sizes, np.ones(self.n_fine))
         sums = sums if self._weight is None else sums * self._weight.host
         return reduce(lambda vector, matrix: vector @ matrix, sizes[::-1], sums)
@@ -87,11 +90,11 @@ class System:
                 left.data *= weight.host[start:][left.indices]
             return product(left, rows)
 
-        def gram_of_part(start: int) -> sparse.csr_array:
-            rows = row_range(matrices[-1], start, min(start + GALERKIN_ROWS, self.n_fine))
-            return gram(product(rows, field), self._weight, start)
+        def gram_of_part(part: slice) -> sparse.csr_array:
+            rows = product(row_range(matrices[-1], part.start, part.stop), field)
+            return gram(rows, self._weight, part.start)
 
-        parts = thread_map(gram_of_part, range(0, self.n_fine, GALERKIN_ROWS))
+        parts = thread_map(gram_of_part, self._parts)
         parts.append(gram(self._coarse.matrix @ coarse))
         if self._data is not None:
             parts.append(gram(fine, self._data))
@@ -156,7 +159,7 @@ class System:
     def solve(
         self, rhs: Batch, tolerance: float = 1e-4, absolute: float = 0.0, steps: Iterable[int] | None = None
     ) -> Batch:
-        """The solution, 0 at fixed cells, to a ``tolerance`` relative to its energy norm or an ``absolute`` one."""
+        """The solution, 0 at fixed cells, to a relative ``tolerance`` or an ``absolute`` one, in energy."""
         solution = conjugate_gradients(
             self.multiply,
             self._precondition,
@@ -213,11 +216,14 @@ class System:
     def conditional_variance(self) -> Resident | None:
         """Of each fine cell given all other unknowns. None where hubs make it too costly to know."""
         matrices = [layer.matrix() for layer in self.prior.layers]
-        patterns = [sparse.csr_array((np.ones(m.nnz), m.indices, m.indptr), m.shape) for m in matrices]
-        if reduce(lambda paths, m: m @ paths, patterns, np.ones(self.n_fine)).mean() > MAX_PATHS_PER_NODE:
+        paths = np.diff(matrices[0].indptr)
+        for matrix in matrices[1:]:
+            paths = with_entries(matrix, np.ones(matrix.nnz)) @ paths
+        if paths.mean() > MAX_PATHS_PER_NODE:
             return None
-        stack = reduce(product, matrices[::-1])
-        squares = sparse.csr_array((stack.data**2, stack.indices, stack.indptr), stack.shape)
-        diagonal = (np.ones(self.n_fine) if self._weight is None else self._weight.host) @ squares
-        diagonal += 0 if self._data is None else self._data.host
+        weight = np.ones(self.n_fine) if self._weight is None else self._weight.host
+        diagonal = np.zeros(self.n_fine) if self._data is None else self._data.host.copy()
+        for part in self._parts:
+            stack = reduce(product, matrices[-2::-1], row_range(matrices[-1], part.start, part.stop))
+            diagonal += weight[part] @ with_entries(stack, stack.data**2)
         return Resident(self.is_free / np.maximum(diagonal, 1e-300))

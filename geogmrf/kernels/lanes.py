@@ -7,10 +7,13 @@ loops by itself, so kernels load, add and store whole runs of a batch.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
 
 WIDTHS = (16, 8, 4, 1)
+
+# Numba's annotations describe the arguments that build an intrinsic, not those that call it.
+intrinsic: Any = extending.intrinsic
 
 
 def lanes_for(batch: int, exact: bool = False) -> tuple[int, ...]:

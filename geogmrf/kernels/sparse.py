@@ -27,6 +27,11 @@ def row_range(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_arr
     return part
 
 
+def with_entries(matrix: sparse.csr_array, data: Any) -> sparse.csr_array:
+    """Other values in the same places. SciPy's own ``abs`` and ``astype`` sort and copy the indices."""
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
     """``left @ right`` on all cores. SciPy releases the GIL."""
     parts = map_ranges(lambda start, stop: row_range(left, start, stop) @ right, left.shape[0], 4 * left.nnz)

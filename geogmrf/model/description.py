@@ -29,7 +29,7 @@ def describe(model: DGMRF) -> str:
 
 def ranges(level: Level, cell_size: tuple[float, float]) -> tuple[float, float, float]:
     """The longest and shortest range in map units, and the azimuth of the longest, from +y towards +x."""
-    along_x, along_y, rising, falling = level.layers[0].weights or ()
+    along_x, along_y, rising, falling = np.array(level.layers[0].weights)
     diagonal, skew = rising + falling, rising - falling
     tensor = np.array([[along_y + diagonal, skew], [skew, along_x + diagonal]]) * np.outer(
         cell_size, cell_size

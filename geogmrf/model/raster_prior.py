@@ -23,7 +23,7 @@ MARGIN_RANGES, MARGIN_LIMITS = 1.0, (4, 32)
 # The prior std of the mean, and of the change from the middle to the edge, in units of the model's scale.
 MEAN_STD, SLOPE_STD = 300.0, 3.0
 # Towards the poles, cells count as at least this share of the widest. Narrower ones stall the solver.
-NARROWEST_ROW = 1 / 3
+NARROWEST_ROW = 1 / 2
 COARSEST_SIDE = 5
 
 
@@ -75,7 +75,7 @@ def raster_prior(model: DGMRF, grid: Grid, roughness: Roughness | None = None, t
     starts = np.cumsum([0, *(lift.shape[1] for lift in lifts)]).tolist()
 
     def placed(matrix: sparse.csr_array, number: int) -> sparse.csr_array:
-        arrays = matrix.data, matrix.indices + starts[number], matrix.indptr
+        arrays = matrix.data, matrix.indices + starts[number] if number else matrix.indices, matrix.indptr
         return sparse.csr_array(arrays, (matrix.shape[0], starts[-1]))
 
     roots = []
@@ -107,7 +107,8 @@ def _pyramid(
     finest: Lattice, depth: int
 ) -> tuple[list[Lattice], list[sparse.csr_array], list[NDArray[np.int32]]]:
     """Halve at least ``depth`` times, and on until the lattice is tiny."""
-    lattices, transfers, parents = [finest], [], []
+    lattices, parents = [finest], []
+    transfers: list[sparse.csr_array] = []
     while len(transfers) <= depth or max(axis.max() for axis in lattices[-1].position) > COARSEST_SIDE:
         coarse, transfer, parent = lattices[-1].halved()
         lattices.append(coarse)
@@ -152,5 +153,6 @@ def _spread(values: NDArray, inside: NDArray[np.intp], n_cells: int, elsewhere: 
 
 def _spread_rows(matrix: sparse.csr_array, inside: NDArray[np.intp], n_cells: int) -> sparse.csr_array:
     """Add an empty row for each cell outside the domain."""
-    indptr = np.concatenate([[0], np.cumsum(_spread(np.diff(matrix.indptr), inside, n_cells, 0))])
+    indptr = np.zeros(n_cells + 1, matrix.indptr.dtype)
+    np.cumsum(_spread(np.diff(matrix.indptr), inside, n_cells, 0), out=indptr[1:])
     return compact(sparse.csr_array((matrix.data, matrix.indices, indptr), (n_cells, matrix.shape[1])))

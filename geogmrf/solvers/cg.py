@@ -39,7 +39,7 @@ def conjugate_gradients(
     It stops when the error's energy norm is below ``absolute``, or below ``relative`` times that of x.
     For a precision matrix, no weighted sum of x is then off by more than that many of its own std.
     The squared norm is at most r'Mr over the smallest eigenvalue of MA, which comes from the Lanczos
-    coefficients, or from an earlier solve as ``slowest``.
+    coefficients, or from an earlier solve as ``slowest``. No eigenvalue of MA may exceed 1.
     """
     x = device_of(residual).xp.zeros_like(residual)
     direction = precondition(residual)
@@ -62,11 +62,15 @@ def conjugate_gradients(
         diagonal.append(1 / length + carried)
         ritz = eigvalsh_tridiagonal(diagonal, off_diagonal, select="i", select_range=(0, 0))
         slowest = min(slowest, float(ritz[0]))
+        allowed = max(absolute**2, relative**2 * energy)
+        # A step shrinks the error as much as steepest descent would, which often saves the last cycle.
+        if step + 1 >= MIN_ITERATIONS and length * product * (1 - slowest) ** 2 <= 4 * slowest * allowed:
+            return Solution(x, slowest, step + 1)
 
         preconditioned = precondition(residual)
         product, previous = dot(residual, preconditioned), product
         is_settled = step + 1 >= MIN_ITERATIONS or abs(product) <= 1e-12 * energy
-        if is_settled and abs(product) <= slowest * max(absolute**2, relative**2 * energy):
+        if is_settled and abs(product) <= slowest * allowed:
             return Solution(x, slowest, step + 1)
         ratio = product / previous
         direction = blend(preconditioned, 1, ratio, direction)

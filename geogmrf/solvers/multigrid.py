@@ -1,6 +1,7 @@
 """A Galerkin multigrid V-cycle with polynomial smoothing, which needs only matrix products."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,8 +13,8 @@ from geogmrf.kernels.device import Batch, Resident, blend, empty_rows
 from geogmrf.kernels.sparse import SparseMatrix, compact, product, row_range
 
 DIRECT_UNKNOWNS = 250
-# Products with the matrix in each smoothing, finest level first. Coarse levels are cheap.
-DEGREES = (2, 3, 4, 6)
+# Products with the matrix in each smoothing, for each layer, finest level first. Coarse levels are cheap.
+DEGREES, MAX_DEGREE = (2, 3, 4, 6), 6
 # Shares of the diagonal that are added before factorising: against rounding, and on the coarsest
 # level against functions that masking has made linearly dependent.
 ROUNDING, DEPENDENCE = 1e-13, 1e-6
@@ -62,7 +63,9 @@ class Multigrid:
         finest: Smoothable,
         project: Callable[[sparse.csr_array], sparse.csr_array],
         coarsenings: Iterable[Coarsening],
+        n_layers: int = 1,
     ) -> None:
+        self._degrees = [min(n_layers * degree, MAX_DEGREE) for degree in DEGREES]
         self.levels: list[Smoothable] = [finest]
         self.transfers: list[tuple[SparseMatrix, SparseMatrix]] = []
         matrix = to_whitened = None
@@ -88,7 +91,7 @@ class Multigrid:
         if depth == len(self.levels):
             return self._coarsest[0].times(self._coarsest[1].times(rhs))
         level, (prolong, restrict) = self.levels[depth], self.transfers[depth]
-        n_leading, degree = level.damping.host.size, DEGREES[min(depth, len(DEGREES) - 1)]
+        n_leading, degree = level.damping.host.size, self._degrees[min(depth, len(DEGREES) - 1)]
         smoothed = _smooth(level, degree, rhs[:n_leading])
         residual = blend(level.leading_columns(smoothed), -1, 1, rhs)
         x = prolong.times(self.cycle(restrict.times(residual), depth + 1))
@@ -99,14 +102,21 @@ class Multigrid:
         return x
 
 
+@cache
+def _chebyshev(degree: int) -> list[float]:
+    """The coefficients of q, highest first, where 1 - t q(t) is a Chebyshev polynomial of the fourth kind."""
+    error = np.poly(np.sin(np.pi * np.arange(1, degree + 1) / (2 * degree + 1)) ** 2)
+    return (-error[:-1] / error[-1]).tolist()
+
+
 def _smooth(level: Smoothable, degree: int, rhs: Batch) -> Batch:
-    """Chebyshev iteration of the fourth kind from zero, which needs only an upper bound on the spectrum."""
-    step = blend(empty_rows(rhs), 0, 4 / 3, rhs, level.damping)
-    x = step if degree == 1 else step.copy()
-    for k in range(1, degree):
-        rhs = blend(level.leading_block(step), -1, 1, rhs)
-        blend(step, (2 * k - 1) / (2 * k + 3), (8 * k + 4) / (2 * k + 3), rhs, level.damping)
-        blend(x, 1, 1, step)
+    """q(DA) D rhs by Horner's rule. This smoother needs only an upper bound on the spectrum."""
+    factor, *coefficients = _chebyshev(degree)
+    x = damped = blend(empty_rows(rhs), 0, 1, rhs, level.damping)
+    for number, coefficient in enumerate(coefficients, 2):
+        image = level.leading_block(x)
+        x = blend(damped if number == degree else damped.copy(), coefficient, factor, image, level.damping)
+        factor = 1
     return x
 
 
