@@ -44,7 +44,7 @@ class Smoothable(Protocol):
     def leading_rows(self, x: Batch) -> Batch: ...
 
 
-class _Assembled:
+class Assembled:
     def __init__(self, matrix: sparse.csr_array, n_leading: int) -> None:
         rows = row_range(matrix, 0, n_leading)
         columns = matrix if n_leading == matrix.shape[0] else matrix[:, :n_leading]
@@ -81,7 +81,7 @@ class Multigrid:
             if n_leading is None or matrix.shape[0] <= DIRECT_UNKNOWNS:
                 break
             self.transfers.append((SparseMatrix(transfer), SparseMatrix(transfer.T)))
-            self.levels.append(_Assembled(whitened, n_leading))
+            self.levels.append(Assembled(whitened, n_leading))
         self.transfers.append((SparseMatrix(transfer), SparseMatrix(transfer.T)))
         components = connected_components(whitened, directed=False)[1]
         inverse_root = _block_factors(whitened, components, DEPENDENCE)[1]
