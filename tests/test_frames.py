@@ -119,6 +119,15 @@ def test_a_covariate_is_weighed_and_its_coefficient_found(frame):
     assert rmse(posterior.result()) < 0.12
 
 
+def test_a_categorical_covariate_gives_each_class_its_level(frame):
+    soil = np.random.default_rng(1).choice(["clay", "peat", "sand"], 144)
+    rate = frame.rate + 3 * (soil == "peat") + (soil == "sand")
+    posterior = geogmrf.condition(frame.assign(soil=pd.Categorical(soil), rate=rate), "rate", covariates="soil")
+    assert posterior.coefficients.posterior_mean.to_dict() == pytest.approx(
+        {"soil=peat": 3, "soil=sand": 1}, abs=0.1
+    )
+
+
 def test_a_row_with_large_known_noise_hardly_counts(frame):
     label = frame.rate.first_valid_index()
     frame = frame.assign(error=0.05)

@@ -13,6 +13,7 @@ from geogmrf.adapters.table import (
     covariate_matrix,
     in_fixed_order,
     numeric_column,
+    refuse_too_many,
     required_geometry,
     table_covariates,
     table_geometry,
@@ -41,6 +42,7 @@ class FrameSource:
         covariates: Any = None,
         noise_std: Any = None,
     ) -> None:
+        refuse_too_many(len(frame), "rows", "Fill a part at a time, or put points on a raster with grid=.")
         values = numeric_column(frame, column)
         refuse_empty(values, f"The column {column!r}")
         columns, noise = table_covariates(frame, covariates, column), table_noise(frame, noise_std)

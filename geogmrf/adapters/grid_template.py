@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from geogmrf.adapters.cleaning import clean
-from geogmrf.adapters.memory import refuse_too_large
+from geogmrf.adapters.table import refuse_too_many
 from geogmrf.graphs.features import Features
 from geogmrf.graphs.places import compact_longitudes
 from geogmrf.graphs.raster_axes import spatial_dims
@@ -40,11 +40,15 @@ def blank_raster(grid: Any, points: "GeoSeries", covariates: Any, domain: Any) -
     horizontal = spatial_dims(grid)
     template = grid.isel({dim: 0 for dim in grid.dims if dim not in horizontal})
     template = template.drop_vars([dim for dim in grid.dims if dim not in horizontal], errors="ignore")
-    refuse_too_large(template.size, 1)
+    refuse_large_grid(template.size)
     blank = xr.DataArray(np.zeros(template.shape), template.coords, template.dims)
     if isinstance(domain, str):  # Holes are those in the template's own values.
         blank = blank.where(clean(template).variable.notnull())
     return blank, covariates
+
+
+def refuse_large_grid(n_cells: int) -> None:
+    refuse_too_many(n_cells, "cells", "Use larger cells, or a smaller area.")
 
 
 def _resolution(grid: Any) -> NDArray[np.float64]:
@@ -78,13 +82,7 @@ def _covering(points: "GeoSeries", steps: NDArray[np.float64], domain: Any) -> x
             f"Cells of {steps[0]:g} are as large as the points' extent, {np.ptp(xy, axis=0).max():g}. "
             "Give the cell size in the units of the coordinates: degrees for longitude and latitude."
         )
-    n_cells = int(counts[0]) * int(counts[1])
-    try:
-        refuse_too_large(n_cells, 1)
-    except ValueError as error:
-        raise ValueError(
-            f"Cells of {steps[0]:g} make {n_cells:,}, too many for memory. Use larger ones."
-        ) from error
+    refuse_large_grid(int(counts[0]) * int(counts[1]))
     x, y = (
         (start + 0.5 + np.arange(count)) * step
         for start, count, step in zip(first, counts, steps, strict=True)

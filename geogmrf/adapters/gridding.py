@@ -11,8 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from geogmrf.adapters.cleaning import refuse_empty
-from geogmrf.adapters.grid_template import blank_raster
-from geogmrf.adapters.memory import refuse_too_large
+from geogmrf.adapters.grid_template import blank_raster, refuse_large_grid
 from geogmrf.adapters.raster import RasterSource
 from geogmrf.adapters.raster_result import raster_result
 from geogmrf.adapters.table import in_fixed_order, numeric_column, required_geometry, table_noise
@@ -131,7 +130,7 @@ def _lay_out(
     lattice = grid
     if before.any() or after.any():
         n_rows, n_columns = (before + last + after + 1).tolist()
-        refuse_too_large(n_rows * n_columns, 1)
+        refuse_large_grid(n_rows * n_columns)
         widths = None if grid.row_width is None else np.pad(grid.row_width, (before[0], after[0]), "edge")
         lattice = replace(grid, shape=(n_rows, n_columns), row_width=widths)
     numbers = np.arange(lattice.n_cells).reshape(lattice.shape)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from geogmrf.adapters.attributes import quantity_of, variable_attributes
 from geogmrf.adapters.cleaning import checked_noise, clean, refuse_empty, refuse_sentinels
 from geogmrf.adapters.companions import named_covariates
+from geogmrf.adapters.table import refuse_too_many
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.observations import Observations
 
@@ -38,6 +39,7 @@ class NodeSource:
     crs = None
 
     def __init__(self, values: Any, graph: Graph, *, covariates: Any = None, noise_std: Any = None) -> None:
+        refuse_too_many(graph.n_nodes, "nodes", "Fill a part of the graph at a time.")
         self.graph = graph
         self.values = clean(as_data_array(values, ("node",)).compute(), "The values")
         (self.dim,) = self.values.dims

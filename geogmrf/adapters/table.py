@@ -9,15 +9,27 @@ from numpy.typing import NDArray
 
 from geogmrf.adapters.cleaning import checked_noise, refuse_sentinels
 from geogmrf.adapters.companions import named_covariates
+from geogmrf.adapters.memory import available_bytes
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
 
 Floats = NDArray[np.float64]
 
+# Peak use for a row, or for a cell of a grid, which is nearly all gap and so costs more than a raster's.
+BYTES_PER_PLACE = 3000
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 PLANAR_NAMES = {"x": ("x", "easting"), "y": ("y", "northing")}
 DEGREE_NAMES = {"x": ("lon", "long", "lng", "longitude"), "y": ("lat", "latitude")}
+
+
+def refuse_too_many(count: int, noun: str, remedy: str) -> None:
+    needed, available = count * BYTES_PER_PLACE, available_bytes()
+    if needed > available:
+        raise ValueError(
+            f"{count:,} {noun} are too many for memory: they need about {needed / 1e9:,.1f} GB, and "
+            f"{available / 1e9:.1f} GB is available. {remedy}"
+        )
 
 
 def numeric_column(frame: pd.DataFrame, name: Hashable) -> Floats:
@@ -36,8 +48,9 @@ def _numbers(cells: pd.Series, label: str) -> Floats:
         unread = text[text.notna() & pd.to_numeric(text, errors="coerce").isna()]
         if unread.size:
             raise TypeError(
-                f"{label} must hold numbers, but row {unread.index[0]!r} has {unread.iloc[0]!r:.60}. "
-                "Correct such cells, or make them gaps with pandas.to_numeric(..., errors='coerce')."
+                f"{label} must hold numbers, but row {unread.index[0]} has {unread.iloc[0]!r:.60}. "
+                "Correct such cells, or make them gaps with pandas.to_numeric(..., errors='coerce'). "
+                "For a covariate that names classes, use .astype('category')."
             )
         cells = text
     numbers = cells.astype("Float64").to_numpy(np.float64, na_value=np.nan, copy=True)
@@ -66,9 +79,19 @@ def table_covariates(frame: pd.DataFrame, covariates: Any, column: Hashable) -> 
     if isinstance(names, list | tuple | pd.Index) and all(np.isscalar(name) for name in names):
         if column in list(names):
             raise ValueError(f"{column!r} is the column to fill, so it cannot be a covariate. Leave it out.")
-        return {str(name): numeric_column(frame, name) for name in names}
+        return {key: values for name in names for key, values in _covariate_columns(frame, name).items()}
     named = named_covariates(covariates, 1)
     return {name: _companion(frame, given, f"The covariate {name!r}") for name, given in named.items()}
+
+
+def _covariate_columns(frame: pd.DataFrame, name: Any) -> dict[str, Floats]:
+    """A categorical column gives one of zeros and ones for each class after the first."""
+    if not isinstance(frame.dtypes.get(name), pd.CategoricalDtype):
+        return {str(name): numeric_column(frame, name)}
+    cells = frame[name].cat.remove_unused_categories()
+    return {
+        f"{name}={kind}": np.where(cells.isna(), np.nan, cells == kind) for kind in cells.cat.categories[1:]
+    }
 
 
 def covariate_matrix(columns: Mapping[str, Floats], rows: NDArray[np.intp]) -> Floats | None:

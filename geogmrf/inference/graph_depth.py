@@ -1,12 +1,14 @@
-"""How deep a stack the posterior solver can handle on a graph."""
+"""How deep a stack the solvers can handle on a graph."""
 
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from geogmrf.graphs.graph import Graph
 from geogmrf.inference.graph_likelihood import Parameters
+from geogmrf.inference.graph_solvers import is_narrow
 from geogmrf.inference.observations import Observations
 from geogmrf.solvers.aggregation import is_small_world
 from geogmrf.solvers.stack_factor import banded_order
@@ -22,7 +24,12 @@ class DepthLimits:
         self._adjacency = graph.adjacency()
         self._measured = observations.row_nodes[~np.isnan(observations.values)]
         self.is_small_world = is_small_world(self._adjacency)
-        self.most_layers = MAX_SMALL_WORLD_LAYERS if self.is_small_world else MAX_LAYERS
+
+    def most_layers(self, sample: sparse.csr_array) -> int:
+        """How many are worth trying, in a fit on that part of the graph."""
+        if self.is_small_world:
+            return MAX_SMALL_WORLD_LAYERS
+        return 1 + sum(is_narrow(sample, depth) for depth in range(2, MAX_LAYERS + 1))
 
     @cached_property
     def _widest_gap(self) -> float:

@@ -19,7 +19,7 @@ from geogmrf.solvers.cg import ConvergenceError
 
 MAX_STEPS_PER_DEPTH = 25
 # Gains in log likelihood, as a constant plus so much for each measurement.
-STEP_GAIN = 0.02, 2e-4
+STEP_GAIN = 0.2, 2e-4
 LAYER_GAIN = 3.0, 2e-3
 # A new layer must promise its gain within about this many steps.
 STEPS_TO_GOAL = 3
@@ -49,7 +49,7 @@ def fit_graph(
     limits = DepthLimits(graph, observations)
     search = _Search(Likelihood(sample, seed, device_named(device)), limits.is_small_world)
     best, n_steps = search.climb(start, 1.0), len(search.history)
-    while best.tilts.size < (layers or limits.most_layers):
+    while best.tilts.size < (layers or limits.most_layers(adjacency)):
         goal = -np.inf if layers else search.history[-1] + search.gain(LAYER_GAIN)
         deeper = search.climb(_deepened(best), DEEPENING_RADIUS, goal)
         if layers is None and not (search.history[-1] >= goal and limits.can_solve(deeper)):

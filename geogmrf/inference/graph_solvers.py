@@ -9,18 +9,19 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geogmrf.inference.system import System
-from geogmrf.kernels.device import Batch, Device, Resident, blend, empty_rows
-from geogmrf.kernels.sparse import SparseMatrix
+from geogmrf.kernels.device import Batch, Device
+from geogmrf.kernels.sparse import SparseMatrix, compact
 from geogmrf.model.graph_layer import MatrixLayer
 from geogmrf.model.prior import Prior
 from geogmrf.solvers.aggregation import aggregation_transfers
 from geogmrf.solvers.banded import BandedCholesky, band_operations
 from geogmrf.solvers.cg import conjugate_gradients
+from geogmrf.solvers.coarsening import coarsenings
+from geogmrf.solvers.multigrid import Assembled, Multigrid
 from geogmrf.solvers.stack_factor import stack_precision
 
 Solve = Callable[[Batch], Batch]
 
-# For one layer. The cost grows with the square of the depth.
 MAX_DIRECT_OPERATIONS = 2e10
 # In posterior std, as the root mean square over nodes and columns.
 MEAN_ERROR = 2e-2
@@ -60,16 +61,12 @@ class IterativeSolver:
         self._transfers = cache(partial(aggregation_transfers, adjacency))
 
     def symmetric(self, matrix: sparse.csr_array) -> Solved:
-        multiply, jacobi = SparseMatrix(matrix).times, Resident(1 / matrix.diagonal())
-
-        def precondition(residual: Batch) -> Batch:
-            return blend(empty_rows(residual), 0, 1, residual, jacobi)
+        size, multiply = matrix.shape[0], SparseMatrix(matrix).times
+        steps = coarsenings(self._transfers(1), (), 0, np.ones(size))
+        cycle = Multigrid(Assembled(matrix, size), lambda P: compact(P.T @ (matrix @ P)), steps).cycle
 
         def solve(rhs: Batch) -> Batch:
-            steps = range(10 * len(rhs))
-            return conjugate_gradients(
-                multiply, precondition, rhs.copy(), relative=LAYER_TOLERANCE, steps=steps
-            ).x
+            return conjugate_gradients(multiply, cycle, rhs.copy(), relative=LAYER_TOLERANCE).x
 
         return Solved(solve, None)
 
@@ -80,8 +77,10 @@ class IterativeSolver:
         return Solved(lambda values: system.conditional_mean(values, MEAN_ERROR * values.size**0.5), None)
 
 
+def is_narrow(adjacency: sparse.csr_array, depth: int) -> bool:
+    """Whether a fit can afford to factorise. Each layer lets the precision reach two steps further."""
+    return band_operations(adjacency, 2 * depth) <= MAX_DIRECT_OPERATIONS
+
+
 def solver_for(adjacency: sparse.csr_array, device: Device) -> DirectSolver | IterativeSolver:
-    # The precision of one layer reaches two steps.
-    if band_operations(adjacency, 2) <= MAX_DIRECT_OPERATIONS:
-        return DirectSolver(device)
-    return IterativeSolver(adjacency, device)
+    return DirectSolver(device) if is_narrow(adjacency, 1) else IterativeSolver(adjacency, device)

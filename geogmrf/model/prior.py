@@ -78,7 +78,6 @@ def graph_prior(model: DGMRF, graph: Graph) -> Prior:
         bias = operator.apply(bias) + layer.bias
     known = _transfers.setdefault(graph, {})
     if len(stack) not in known:
-        identity = sparse.eye_array(graph.n_nodes, format="csr")
-        known[len(stack)] = aggregation_transfers(graph.adjacency(), len(stack)) or [identity]
+        known[len(stack)] = aggregation_transfers(graph.adjacency(), len(stack))
     nothing = sparse.csr_array((graph.n_nodes, 0)), sparse.csr_array((0, 0))
     return Prior(layers, *nothing, np.arange(graph.n_nodes), known[len(stack)], bias=bias[:, 0])

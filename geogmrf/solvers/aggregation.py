@@ -33,7 +33,7 @@ def aggregation_transfers(adjacency: sparse.csr_array, order: int) -> list[spars
         transfers.append(_smoothed(membership, adjacency, steps=2 * order))
         coarse = sparse.csr_array(membership.T @ adjacency @ membership)
         adjacency = sparse.csr_array(coarse - sparse.diags_array(coarse.diagonal()))
-    return transfers
+    return transfers or [sparse.eye_array(adjacency.shape[0], format="csr")]
 
 
 def is_small_world(adjacency: sparse.csr_array) -> bool:
