@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 # Each block's noise is predicted from that of these earlier blocks, as (row, column) steps.
-EARLIER = np.array([(0, -1), (0, -2), (-1, -1), (-1, 0), (-1, 1), (-2, 0)])
+EARLIER = np.array([(0, -1), (-1, -1), (-1, 0), (-1, 1)])
 # The squared mean distance between two places in a square, over its area.
 SPREAD = 0.27
 # The share of a level's variance that stands for not knowing where in a block its observations lie.
@@ -68,8 +68,8 @@ def ring_of(around: Surroundings, scale: int) -> Ring:
 
 def _with_earlier(chosen: NDArray[np.bool_]) -> Integers:
     """For each chosen block, the numbers of those at the EARLIER steps or -1, and then its own."""
-    numbers = np.pad(np.where(chosen, chosen.cumsum().reshape(chosen.shape) - 1, -1), 2, constant_values=-1)
-    steps, (rows, columns) = np.vstack([EARLIER, (0, 0)]) + 2, np.nonzero(chosen)
+    numbers = np.pad(np.where(chosen, chosen.cumsum().reshape(chosen.shape) - 1, -1), 1, constant_values=-1)
+    steps, (rows, columns) = np.vstack([EARLIER, (0, 0)]) + 1, np.nonzero(chosen)
     return numbers[rows[:, None] + steps[:, 0], columns[:, None] + steps[:, 1]]
 
 
@@ -78,23 +78,26 @@ def _noise_covariance(
 ) -> Floats:
     """Among the ``members`` of each block's neighbourhood."""
     model, (height, widths) = around.windows.model, around.windows.cell_shares
-    *finest, nearest = model.levels[:scale]
     widths, counts = widths[places[0].astype(int)], blocks[COUNT]
-    # Only the finest level's roughness is held as far out as the ring beyond it.
-    roughness = around.local_std(0 if scale == 1 else min(scale, len(model.levels) - 1), *places)
+    roughness = around.local_std(min(scale, len(model.levels)) - 1, *places)
+    unit = np.eye(members.shape[1])
 
-    own = NUGGET * _level_std(nearest) ** 2 + np.zeros(counts.size)
-    for level in finest:
+    # Levels that are far finer than a block average out within it.
+    own = np.zeros(counts.size)
+    for level in model.levels[: scale - 1]:
         gain = prod(layer.alpha + layer.beta for layer in level.layers)
         own += np.minimum((level.spacing / gain) ** 2 / (counts * height * widths), _level_std(level) ** 2)
     own = own * roughness**2 + blocks[NOISE_VARIANCE] / (counts * model.scale) ** 2
+    if scale > len(model.levels):
+        return own[members][:, None] * unit
 
     rows, columns = places[0][members], around.unrolled(places[1])[members]
     up, right = (axis[:, :, None] - axis[:, None] for axis in (rows * height, columns * widths[:, None]))
     spread = (SPREAD / 2 * (counts - 1) * height * widths)[members]
-    stds = _level_std(nearest) * roughness[members]
-    covariance = _correlation(nearest, up, right, spread[:, :, None] + spread[:, None])
-    return covariance * stds[:, :, None] * stds[:, None] + own[members][:, None] * np.eye(members.shape[1])
+    level = model.levels[scale - 1]
+    stds = _level_std(level) * roughness[members]
+    shares = _correlation(level, up, right, spread[:, :, None] + spread[:, None]) + NUGGET * unit
+    return shares * stds[:, :, None] * stds[:, None] + own[members][:, None] * unit
 
 
 def _correlation(level: Level, up: Floats, right: Floats, spread: Floats) -> Floats:

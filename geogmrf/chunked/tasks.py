@@ -8,7 +8,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.graph_manipulation import bind
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
@@ -18,6 +17,7 @@ from geogmrf.chunked.blocks import VALUE, coarsened
 from geogmrf.chunked.checks import check_samples, sample_of
 from geogmrf.chunked.pieces import chunk_numbers, joined
 from geogmrf.chunked.regions import region_labels, region_tables
+from geogmrf.chunked.rereading import reread
 from geogmrf.chunked.source import ChunkedRaster, retiled
 from geogmrf.chunked.tile import Job
 from geogmrf.chunked.tile_posterior import Coefficients
@@ -65,12 +65,8 @@ class Filling:
         return f"geogmrf-{kind}-{self._token}", *numbers
 
     def _reread(self, purpose: str, after: Sequence[da.Array]) -> da.Array:
-        """The chunks under new keys. Otherwise Dask would hold the whole raster from one pass to the next.
-
-        A slice of a stack must not wait for the others, and their work keeps its reads from running ahead.
-        """
-        parents = list(after) if len(self._jobs) == 1 else None
-        return bind(self._chunks, parents, omit=self._kept or None, seed=(purpose, self._token))
+        # A slice of a stack must not wait for the others, and their work keeps its reads from running ahead.
+        return reread(self._chunks, purpose + self._token, self._kept, after if len(self._jobs) == 1 else ())
 
     def _tile_keys(self, chunks: da.Array, number: int) -> list[tuple[Any, ...]]:
         self._inputs.append(chunks)

@@ -15,8 +15,10 @@ Window = tuple[range, range]
 
 # Scale k has blocks of RATIO ** k cells a side, and is that of level k where the model has one.
 RATIO = 4
-# A level's halo, in its ranges, and the least and most in its own cells.
-HALO_RANGES, HALO_LIMITS = 2.5, (16, 128)
+# The halo in ranges, of the finest level and of the others.
+FINE_RANGES, COARSE_RANGES = 2.0, 1.25
+# In a level's own cells. Each of the finest layers adds to the least, as data carry further when smooth.
+LEAST_HALO, LAYER_HALO, MOST_HALO = 16, 8, 128
 # Local roughness is made of aligned groups of this many of a level's cells, up to two groups away.
 ROUGHNESS_GROUP = 16
 # The coarsest scale shows the whole raster, in at most this many blocks a side.
@@ -28,7 +30,7 @@ def can_be_tiled(model: DGMRF, grid: Grid) -> bool:
     return (
         model.is_directional
         and all(level.spacing == RATIO**number for number, level in enumerate(model.levels))
-        and all(max(reach) <= HALO_LIMITS[1] for reach in Windows(model, grid).ranges(range(grid.shape[0])))
+        and all(max(reach) <= MOST_HALO for reach in Windows(model, grid).ranges(range(grid.shape[0])))
     )
 
 
@@ -46,8 +48,7 @@ class Windows:
 
     @cached_property
     def cell_shares(self) -> tuple[float, np.ndarray]:
-        same_units = self.model.units == self.grid.units
-        return relative_cell_size(self.grid, self.model.cell_size if same_units else None)
+        return relative_cell_size(self.grid, self.model)
 
     @cached_property
     def _longest_ranges(self) -> list[float]:
@@ -62,9 +63,11 @@ class Windows:
         """For each scale, the cells that its level is solved on. Each window holds the one before."""
         reaches, windows = self.ranges(core[0]), [core]
         for scale in range(self.n_scales):
-            halos = np.clip(
-                HALO_RANGES * np.array(reaches[scale] if scale < len(reaches) else (0, 0)), *HALO_LIMITS
-            )
+            halos = np.full(2, LEAST_HALO)
+            if scale < len(reaches):
+                least = LEAST_HALO + (0 if scale else LAYER_HALO * len(self.model.levels[0].layers))
+                wanted = (COARSE_RANGES if scale else FINE_RANGES) * np.array(reaches[scale])
+                halos = np.clip(wanted, least, MOST_HALO)
             if scale == self.n_scales - 1:
                 halos = np.array(self.grid.shape)
             rows, columns = (
