@@ -13,6 +13,7 @@ import geogmrf
 from benchmarks.common import DATA, print_table, timed
 from geogmrf.inference.elbo import fit_elbo
 from geogmrf.inference.observations import Observations
+from geogmrf.kernels.threads import serial_blas
 from geogmrf.scores import score
 from geogmrf.solvers.logdet import spectrum_of
 
@@ -88,8 +89,15 @@ def tables():
     )
     for name, frame, covariates in cases:
         ours = filled(frame.truth, frame.drop(columns="truth"), "observed", covariates=covariates)
+        theirs = gpboost(frame, covariates)
         yield beside_target(name, ours)
-        yield {"case": name, "method": "GPBoost", **gpboost(frame, covariates)}
+        is_met, target = ours["CRPS"] <= theirs["CRPS"], "our CRPS no higher"
+        if name.startswith("housing"):
+            is_met, target = (
+                is_met and ours["seconds"] <= theirs["seconds"] / 2,
+                f"{target}, in half the time",
+            )
+        yield {"case": name, "method": "GPBoost", **theirs, "target": target, "met": is_met}
 
 
 def gauges_onto_a_grid():
@@ -114,9 +122,14 @@ def gauges_onto_a_grid():
         }
 
     result, seconds = timed(lambda: geogmrf.interpolate(gauges, "rainfall", grid=2000))
-    yield row("geogmrf", result, seconds)
-    for variogram in ("linear", "spherical", "exponential"):
-        yield row(f"PyKrige, {variogram}", *timed(partial(krige, variogram, result.filled)))
+    ours = row("geogmrf", result, seconds)
+    theirs = [
+        row(f"PyKrige, {variogram}", *timed(partial(krige, variogram, result.filled)))
+        for variogram in ("linear", "spherical", "exponential")
+    ]
+    is_met = ours["RMSE"] <= 1.05 * min(each["RMSE"] for each in theirs)
+    yield ours | {"target": "RMSE within 5% of PyKrige's best", "met": is_met}
+    yield from theirs
 
 
 def published_training():
@@ -124,7 +137,8 @@ def published_training():
     rmse = filled(case.truth, case.observed, graph=graph, method="elbo", layers=3)["RMSE"]
     yield {"measure": "ELBO on graph_mix, RMSE", "value": rmse, "at most": 1.01 * PUBLISHED_ELBO_RMSE}
     slices = [Observations((case.observed / case.observed.std()).values.astype(float))]
-    seconds = timed(lambda: fit_elbo(graph, slices, layers=3, seed=0, device="cpu", steps=1000))[1]
+    with serial_blas():
+        seconds = timed(lambda: fit_elbo(graph, slices, layers=3, seed=0, device="cpu", steps=1000))[1]
     yield {"measure": "ELBO step, ms", "value": seconds, "at most": PUBLISHED_STEP_MS / 20}
 
 

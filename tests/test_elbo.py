@@ -11,6 +11,7 @@ from geogmrf.inference.graph_sample import measurements
 from geogmrf.inference.observations import Observations
 from geogmrf.kernels.device import CPU
 from geogmrf.model.graph_layer import layer_matrix
+from geogmrf.solvers.logdet import spectrum_of
 
 N = 12
 
@@ -23,7 +24,7 @@ def problem():
     rows = Observations(random.standard_normal(9), random.integers(N, size=9), random.random((9, 1)), noise)
     data = measurements(rows, np.arange(N))
     weights = Weights(*(0.4 * random.standard_normal(shape) for shape in ((3, 4), 1, 2, (3, N))))
-    return Elbo(adjacency, data, CPU, np.float64), weights, adjacency, data
+    return Elbo(adjacency, spectrum_of(adjacency), data, CPU, np.float64), weights, adjacency, data
 
 
 def test_the_bound_is_the_expected_log_joint_plus_the_entropy(problem):

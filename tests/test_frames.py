@@ -110,6 +110,12 @@ def test_bad_tables_are_refused_by_name(frame, change, keywords, message):
         geogmrf.interpolate(change(frame), "rate", **keywords)
 
 
+def test_a_table_beyond_memory_is_refused(frame, monkeypatch):
+    monkeypatch.setattr("geogmrf.adapters.table.available_bytes", lambda: 100_000)
+    with pytest.raises(ValueError, match="144 rows are too many for memory"):
+        geogmrf.interpolate(frame, "rate")
+
+
 def test_a_covariate_is_weighed_and_its_coefficient_found(frame):
     income = 1000 * np.random.default_rng(1).standard_normal(144)
     frame = frame.assign(income=income, rate=frame.rate + 0.002 * income, truth=frame.truth + 0.002 * income)
@@ -122,7 +128,9 @@ def test_a_covariate_is_weighed_and_its_coefficient_found(frame):
 def test_a_categorical_covariate_gives_each_class_its_level(frame):
     soil = np.random.default_rng(1).choice(["clay", "peat", "sand"], 144)
     rate = frame.rate + 3 * (soil == "peat") + (soil == "sand")
-    posterior = geogmrf.condition(frame.assign(soil=pd.Categorical(soil), rate=rate), "rate", covariates="soil")
+    posterior = geogmrf.condition(
+        frame.assign(soil=pd.Categorical(soil), rate=rate), "rate", covariates="soil"
+    )
     assert posterior.coefficients.posterior_mean.to_dict() == pytest.approx(
         {"soil=peat": 3, "soil=sand": 1}, abs=0.1
     )

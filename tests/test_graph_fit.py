@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import gmres, spsolve
 
 import geogmrf
 from geogmrf import Graph
-from geogmrf.inference import graph_depth, graph_sample
+from geogmrf.inference import graph_depth, graph_sample, graph_solvers
 from geogmrf.inference.graph_likelihood import Evaluation, Likelihood, Parameters
 from geogmrf.inference.graph_sample import fitting_sample
 from geogmrf.inference.graph_solvers import IterativeSolver
@@ -105,6 +105,16 @@ def test_the_fit_finds_the_depth_and_predicts_as_the_true_model(depth):
     assert float((ours.predictive_std / best.predictive_std)[hidden].median()) == pytest.approx(1, abs=0.08)
 
 
+def test_a_network_gets_the_depth_that_made_it():
+    random, layer = np.random.default_rng(0), Layer(1.0, -0.8, 0.001)
+    graph = Graph.from_edges(np.tile(np.arange(3200), 2), random.integers(3200, size=6400))
+    field, matrix = random.standard_normal(3200), layer_matrix(layer, graph.adjacency())
+    for _ in range(2):
+        field = gmres(matrix, field)[0]
+    layers = geogmrf.fit(field + 0.1 * random.standard_normal(3200), graph=graph).levels[0].layers
+    assert [each.beta / each.alpha for each in layers] == pytest.approx([-0.8, -0.8], abs=0.1)
+
+
 def test_patches_give_the_parameters_of_the_whole(monkeypatch):
     graph, _, values, _ = simulated(4000, (Layer(1.0, -0.95, 0.5),), 0.5)
     for name, value in {"MAX_WHOLE_NODES": 1000, "PATCH_NODES": 700, "N_PATCHES": 4}.items():
@@ -114,6 +124,16 @@ def test_patches_give_the_parameters_of_the_whole(monkeypatch):
     (layer,) = model.levels[0].layers
     assert layer.beta / layer.alpha == pytest.approx(-0.95, abs=0.025)
     assert model.noise_std == pytest.approx(0.5, rel=0.12)
+
+
+def test_few_measurements_on_a_graph_too_wide_to_factorise(monkeypatch):
+    graph, _, values, _ = simulated(1500, (Layer(1.0, -0.999, 1.0),), 0.5)
+    values[150:] = np.nan
+    direct = geogmrf.interpolate(values, graph=graph, layers=1)
+    monkeypatch.setattr(graph_solvers, "MAX_DIRECT_OPERATIONS", 0)
+    iterative = geogmrf.interpolate(values, graph=graph)
+    assert (abs(iterative.posterior_mean - direct.posterior_mean) < 0.3 * direct.predictive_std).all()
+    assert float((iterative.predictive_std / direct.predictive_std).median()) == pytest.approx(1, abs=0.05)
 
 
 def test_a_smooth_field_with_a_wide_gap_is_filled():

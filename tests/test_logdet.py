@@ -66,8 +66,9 @@ def test_a_stack_is_solved_for_its_free_nodes():
     random, adjacency = np.random.default_rng(0), triangulation(300)
     matrices = [layer_matrix(Layer(1.0, beta, 0.3), adjacency) for beta in (-0.9, -0.5)]
     data, is_free, rhs = random.random(300), random.random(300) < 0.7, random.standard_normal((300, 2))
-    x = stack_factor(matrices, data, is_free, CPU).cycle(rhs)
-    root = (matrices[1] @ matrices[0]).toarray()
+    roughness = random.uniform(0.5, 2, 300)
+    x = stack_factor(matrices, roughness, data, is_free, CPU).cycle(rhs)
+    root = (matrices[1] @ matrices[0]).toarray() / roughness[:, None]
     np.testing.assert_allclose(((root.T @ root + np.diag(data)) @ x)[is_free], rhs[is_free], atol=1e-9)
     assert not x[~is_free].any()
 

@@ -13,6 +13,7 @@ from geogmrf.inference.observations import Observations
 from geogmrf.kernels.device import Device, device_named
 from geogmrf.model.dgmrf import DGMRF, Level
 from geogmrf.progress import track
+from geogmrf.solvers.logdet import graph_spectrum
 
 DEFAULT_LAYERS = 3
 LEARNING_RATE = 0.01
@@ -43,7 +44,8 @@ def fit_elbo(
     if not data.values.size:
         raise ValueError("No observed node has a neighbour, so there is nothing to train on. Add edges.")
     adjacency, on = adjacency[is_linked][:, is_linked], device_named(device)
-    elbo, weights = Elbo(adjacency, data, on), _start(adjacency, data, layers or DEFAULT_LAYERS, on)
+    elbo = Elbo(adjacency, graph_spectrum(graph, on), data, on)
+    weights = _start(adjacency, data, layers or DEFAULT_LAYERS, on)
     optimisers = [_Adam(array) for array in weights]
 
     # Each step takes another window of one long run of signs, since drawing them would take longer than it.

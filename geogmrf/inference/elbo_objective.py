@@ -14,7 +14,7 @@ from geogmrf.inference.graph_sample import Measurements
 from geogmrf.kernels.device import Batch, Device, empty_rows
 from geogmrf.kernels.sparse import SparseMatrix
 from geogmrf.model.dgmrf import Layer
-from geogmrf.solvers.logdet import spectrum_of
+from geogmrf.solvers.logdet import Spectrum
 
 Floats = NDArray[np.float64]
 
@@ -51,12 +51,17 @@ class Elbo:
     """For a graph without isolated nodes. Covariates' coefficients are point estimates while training."""
 
     def __init__(
-        self, adjacency: sparse.csr_array, data: Measurements, device: Device, dtype: DTypeLike = np.float32
+        self,
+        adjacency: sparse.csr_array,
+        spectrum: Spectrum,
+        data: Measurements,
+        device: Device,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         degree = adjacency.sum(axis=1)
         averaging = sparse.diags_array(1 / degree) @ adjacency
         pooling = np.ones(data.nodes.size), (data.nodes, np.arange(data.nodes.size))
-        self._device, self._spectrum = device, spectrum_of(adjacency, device=device)
+        self._device, self._spectrum = device, spectrum
         self._average, self._spread = SparseMatrix(averaging), SparseMatrix(averaging.T)
         self._pool = SparseMatrix(sparse.csr_array(pooling, (degree.size, data.nodes.size)))
         self._total_log_degree, self._nodes = float(np.log(degree).sum()), device.put(data.nodes)

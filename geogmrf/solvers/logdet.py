@@ -41,10 +41,10 @@ class Spectrum:
 _spectra: WeakKeyDictionary[Graph, Spectrum] = WeakKeyDictionary()
 
 
-def graph_spectrum(graph: Graph) -> Spectrum:
+def graph_spectrum(graph: Graph, device: Device = CPU) -> Spectrum:
     """The spectrum of a graph, computed once and kept for as long as the graph lives."""
     if graph not in _spectra:
-        _spectra[graph] = spectrum_of(graph.adjacency())
+        _spectra[graph] = spectrum_of(graph.adjacency(), device=device)
     return _spectra[graph]
 
 
