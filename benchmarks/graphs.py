@@ -181,7 +181,7 @@ def scattered_points(n):
 
 
 def cost_per_point(n):
-    """Microseconds, and peak bytes in arrays and Python objects. Tracing is slow, so it takes a second run."""
+    """Microseconds, and peak bytes in arrays and Python objects. Tracing is slow, so it has its own run."""
     fill = partial(geogmrf.interpolate, scattered_points(n), "value")
     seconds = timed(fill)[1]
     tracemalloc.start()

@@ -99,7 +99,7 @@ class Evaluation:
         fitted = np.sqrt(parameters.noise_variance) * likelihood.roughness[data.nodes]
         noise = np.where(likelihood.has_model_noise, fitted, known)
         self._noise = likelihood.column(noise)
-        precision = np.bincount(data.nodes, noise**-2, degree.size)
+        precision = np.bincount(data.nodes, noise**-2, degree.size).astype(np.float64)
         shares = noise**-2 / precision[data.nodes], (data.nodes, np.arange(noise.size))
         self._pooling = SparseMatrix(sparse.csr_array(shares, (degree.size, noise.size)))
         self._posterior = solver.posterior(self._operators, precision)

@@ -31,7 +31,8 @@ def fit_graph_roughness(graph: Graph, observations: Observations) -> tuple[float
     adjacency = graph.adjacency()
     squares = _squared_differences(adjacency, observations)
     # Known noise may differ between rows, and a network without distant places has no regions.
-    if np.ndim(observations.noise_std) or not squares[:, 0].any() or is_small_world(adjacency):
+    has_row_noise = isinstance(observations.noise_std, np.ndarray)
+    if has_row_noise or not squares[:, 0].any() or is_small_world(adjacency):
         return 0.0, 1.0
     unit = float(squares[:, 0].sum() / squares[:, 1].sum())
     membership = aggregate_membership(adjacency)

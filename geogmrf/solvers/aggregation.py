@@ -40,7 +40,7 @@ def is_small_world(adjacency: sparse.csr_array) -> bool:
     """Whether nearly all nodes lie a few steps from the one with the most neighbours."""
     hub = np.diff(adjacency.indptr).argmax()
     steps = dijkstra(adjacency, indices=hub, unweighted=True, limit=SMALL_WORLD_STEPS)
-    return np.count_nonzero(np.isfinite(steps)) > max(SMALL_WORLD_NODES, 0.9 * steps.size)
+    return bool(np.isfinite(steps).sum() > max(SMALL_WORLD_NODES, 0.9 * steps.size))
 
 
 def aggregate_membership(adjacency: sparse.csr_array) -> sparse.csr_array:
