@@ -61,8 +61,9 @@ def test_soil_samples_with_a_covariate(shared_data):
 
 def test_a_strip_of_samples_is_gridded_without_running_away(shared_data):
     soil = pd.read_csv(shared_data / "files/meuse.csv")
-    result = geogmrf.interpolate(soil, "zinc", grid=40, transform="log")
-    assert soil.zinc.min() / 2 < result.filled.min() and result.filled.max() < 3 * soil.zinc.max()
+    # The median, since on a log scale the mean rightly grows with the uncertainty.
+    median = geogmrf.condition(soil, "zinc", grid=40, transform="log").quantile(0.5)
+    assert soil.zinc.min() / 2 < float(median.min()) and float(median.max()) < 2 * soil.zinc.max()
 
 
 def test_a_hundred_gauges_onto_a_grid(shared_data):

@@ -43,7 +43,8 @@ def find_contacts(shapes: NDArray[np.object_], lonlat: bool, tolerance: float | 
     pairs = pairs[:, (pairs[0] < pairs[1]) & (owner[pairs[0]] != owner[pairs[1]])]
     gaps = reach[pairs].min(axis=0)
     touches = _share_a_vertex(shapes, pairs)
-    touches[~touches] = _are_within(*shapes[pairs[:, ~touches]], gaps[~touches])
+    first, second = shapes[pairs[:, ~touches]]
+    touches[~touches] = _are_within(first, second, gaps[~touches])
     pairs = pairs[:, touches]
     return Contacts(owner[pairs], shapes[pairs], np.maximum(gaps[touches], 1e-9 * widths[pairs[0]]))
 

@@ -84,7 +84,7 @@ def _patches(
     """Disjoint balls around measurements that are spread over the graph. None if it is best taken whole."""
     if n_nodes <= MAX_WHOLE_NODES:
         return []
-    size = max(PATCH_NODES, MIN_OBSERVED_PER_PATCH * n_nodes // np.count_nonzero(is_observed))
+    size = max(PATCH_NODES, MIN_OBSERVED_PER_PATCH * n_nodes // int(is_observed.sum()))
     if 3 * size > n_nodes:
         return []
     patches, is_free = [], np.ones(is_observed.size, bool)
