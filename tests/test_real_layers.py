@@ -10,7 +10,7 @@ from geogmrf.scores import score
 
 
 def check_hold_out(frame, column, most_error, **keywords):
-    """Hide a fifth of the values. The fill's RMSE is at most that share of their std, and its intervals hold."""
+    """Hide a fifth of the values. The RMSE is at most that share of their std, and the intervals hold."""
     truth = pd.to_numeric(frame[column], errors="coerce").to_numpy(float)
     hidden = np.random.default_rng(0).random(len(frame)) < 0.2
     result = geogmrf.interpolate(frame.assign(**{column: frame[column].mask(hidden)}), column, **keywords)
