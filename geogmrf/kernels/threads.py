@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
+from threading import Lock
 from typing import Any, TypeVar
 
 import numba
@@ -18,6 +19,8 @@ Answer = TypeVar("Answer")
 MIN_WORK_PER_THREAD = 400_000
 
 _is_worker: ContextVar[bool] = ContextVar("is_worker", default=False)
+_blas_lock, _blas_limit = Lock(), ExitStack()
+_blas_users: list[None] = []
 
 
 def n_threads() -> int:
@@ -48,8 +51,18 @@ def _libraries() -> Any:
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """BLAS threads spin after each small product, and take the cores from the kernels."""
-    with _libraries().limit(limits=1, user_api="blas") if _libraries() else nullcontext():
+    # The limit is the whole process's, so the first thread in sets it and the last one out lifts it.
+    with _blas_lock:
+        _blas_users.append(None)
+        if len(_blas_users) == 1 and _libraries():
+            _blas_limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with _blas_lock:
+            _blas_users.pop()
+            if not _blas_users:
+                _blas_limit.close()
 
 
 @cache
