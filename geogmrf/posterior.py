@@ -252,7 +252,7 @@ class Posterior:
             noise_std=noise if isinstance(noise, float) else None,
             needs=[name for name, needed in needs.items() if needed],
             column=self.column,
-            grid_shape=grid and grid.shape,
+            grid_shape=None if grid is None else grid.shape,
         )
         if self.source.covariate_names:
             table = self.coefficients

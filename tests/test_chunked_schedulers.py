@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 from chunked_cases import MODEL, cloudy, small_tiles  # noqa: F401
 from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_info
 
 import geogmrf
 from geogmrf.chunked import tile
@@ -27,8 +28,9 @@ def test_threads_and_processes_agree_and_tasks_take_one_core(monkeypatch):
         return lay_out(around)
 
     monkeypatch.setattr(tile, "tile_prior", tile_prior)
-    expected = lazy_result().compute(scheduler="threads")
-    assert counts == {1}
+    lazy, before = lazy_result(), threadpool_info()
+    expected = lazy.compute(scheduler="threads")
+    assert counts == {1} and threadpool_info() == before
     xr.testing.assert_identical(lazy_result().compute(scheduler="processes", num_workers=2), expected)
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 # Peak use while one slice is solved.
 BYTES_PER_CELL = 2000
+# Peak use while one tile of a chunked raster is solved, with its std.
+BYTES_PER_TILE = 1_200_000_000
 # The values and results of every slice stay in memory.
 BYTES_PER_STORED_VALUE = 80
 

@@ -61,7 +61,7 @@ class Channels:
         scaled = self.scaled(replace(cells.observations(), covariates=None))
         shape, noise = cells.values.shape, np.nan if scaled.noise_std is None else scaled.noise_std
         noise = np.where(np.isnan(noise), noise_std, noise)
-        sums = [
+        sums: list[Any] = [
             1,
             corner[0] + np.arange(shape[0])[:, None],
             corner[1] + np.arange(shape[1]),

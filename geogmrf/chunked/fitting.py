@@ -36,7 +36,7 @@ class _Tile(NamedTuple):
     row: int
     column: int
     chunk: np.ndarray
-    count: int
+    n_observed: int
 
 
 def fitted_models(source: ChunkedRaster, options: Options) -> list[DGMRF]:
@@ -58,7 +58,7 @@ def _fit(source: ChunkedRaster, numbers: range, options: Options) -> DGMRF | Non
     if grid.n_cells * min(len(numbers), MIN_SLICES) <= MAX_ROWS:
         wanted = min(len(numbers), MAX_ROWS // grid.n_cells)
         spread = np.linspace(numbers[0], numbers[-1], wanted).round().astype(int).tolist()
-        places = [(number, 0, 0) for number in dict.fromkeys([*spread, *numbers])]
+        places: list[tuple[int, ...]] = [(number, 0, 0) for number in dict.fromkeys([*spread, *numbers])]
         slices = [
             source.channels.cells(tile.chunk)
             for tile in _read(source, retiled(chunks, (1, -1, -1, -1)), places, wanted)
@@ -165,8 +165,8 @@ def _fit_blocks(source: ChunkedRaster, tiles: Sequence[_Tile], options: Options)
 
 def _fit_mosaic(source: ChunkedRaster, tiles: Sequence[_Tile], options: Options) -> DGMRF:
     """Tiles one above another, with barriers between them."""
-    usual = np.median([tile.count for tile in tiles])
-    chosen = sorted(tiles, key=lambda tile: tile.count < usual / 4)[:N_DETAILED]
+    usual = np.median([tile.n_observed for tile in tiles])
+    chosen = sorted(tiles, key=lambda tile: tile.n_observed < usual / 4)[:N_DETAILED]
     width = max(tile.chunk.shape[2] for tile in chosen)
     parts, widths = [], []
     for tile in chosen:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from geogmrf.kernels.device import Device
 
-Integers = NDArray[np.int64]
+Integers = NDArray[np.integer]
 
 # Noise is made for whole squares of this side, each from a seed of its own.
 SQUARE = 32

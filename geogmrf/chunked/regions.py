@@ -47,9 +47,8 @@ def _outline(mask: Mask, marks: Mask) -> NDArray[Any]:
     labels, count = ndimage.label(mask)
     is_marked = np.bincount(labels[marks[0] & mask], minlength=count + 1) > 0
     outline = np.empty((1, 1, 1), object)
-    outline[0, 0, 0] = _Outline(
-        *(edge.copy() for edge in (labels[0], labels[-1], labels[:, 0], labels[:, -1])), is_marked
-    )
+    (south, north), (west, east) = labels[[0, -1]], labels[:, [0, -1]].T
+    outline[0, 0, 0] = _Outline(south, north, west, east, is_marked)
     return outline
 
 

@@ -38,7 +38,8 @@ def reread(array: da.Array, purpose: str, shared: Sequence[da.Array], after: Seq
         copies[new] = tasks[key].substitute(renamed, key=new)
         if after and not tasks[key].dependencies & renamed.keys():
             copies[new] = Task(new, _first, copies[new], TaskRef(gate))
-    graph = HighLevelGraph.from_collections(name, copies, [array, *after])
+    inputs: list[Any] = [array, *after]
+    graph = HighLevelGraph.from_collections(name, copies, inputs)
     return da.Array(graph, name, array.chunks, meta=array)
 
 

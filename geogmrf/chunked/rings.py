@@ -79,7 +79,8 @@ def _noise_covariance(
     """Among the ``members`` of each block's neighbourhood."""
     model, (height, widths) = around.windows.model, around.windows.cell_shares
     widths, counts = widths[places[0].astype(int)], blocks[COUNT]
-    roughness = around.local_std(min(scale, len(model.levels)) - 1, *places)
+    # Only the finest level's roughness is held as far out as the ring beyond it.
+    roughness = around.local_std(0 if scale == 1 else min(scale, len(model.levels) - 1), *places)
     unit = np.eye(members.shape[1])
 
     # Levels that are far finer than a block average out within it.
@@ -102,7 +103,7 @@ def _noise_covariance(
 
 def _correlation(level: Level, up: Floats, right: Floats, spread: Floats) -> Floats:
     """The Matérn correlation of one layer, with the level's range and directions."""
-    along_x, along_y, rising, falling = level.layers[0].weights or ()
+    along_x, along_y, rising, falling = np.array(level.layers[0].weights)
     diagonal, skew = rising + falling, rising - falling
     metric = np.linalg.inv(4 * np.array([[along_y + diagonal, skew], [skew, along_x + diagonal]]))
     squares = metric[0, 0] * up**2 + 2 * metric[0, 1] * up * right + metric[1, 1] * right**2 + spread

@@ -44,6 +44,7 @@ class ChunkedRaster:
         self.grid, self._canonical = self.geometry.grid, self.geometry.to_canonical(self.raster)
         self.values = self._tiled(self._canonical)
         """Of shape (slices, rows, columns)."""
+        covariates, domain, noise_std = _lazy([covariates, domain, noise_std], self.side)
         self.domain = None if domain is None else self._read_domain(domain)
         if (own := graph_domain(graph, self.geometry)) is not None:
             self.domain = da.from_array(own, self.side) & (True if self.domain is None else self.domain)
@@ -121,6 +122,17 @@ class ChunkedRaster:
         for array in result.values():
             array.data = retiled(array.data, [self.side if dim in dims[-2:] else 1 for dim in array.dims])
         return result
+
+
+def _lazy(companion: Any, side: int) -> Any:
+    """In chunks, so that one that is still in its file stays there."""
+    if isinstance(companion, xr.Dataset):
+        return companion.map(_lazy, keep_attrs=True, args=(side,))
+    if isinstance(companion, xr.DataArray) and companion.ndim and not companion.chunks:
+        return companion.copy(deep=False, data=companion.variable.chunk(side).data)
+    if isinstance(companion, dict):
+        return {name: _lazy(part, side) for name, part in companion.items()}
+    return [_lazy(part, side) for part in companion] if type(companion) in (list, tuple) else companion
 
 
 def _stacked(*layers: np.ndarray) -> np.ndarray:

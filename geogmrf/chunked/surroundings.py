@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from geogmrf.chunked.blocks import BASIN, OUTSIDE, means
-from geogmrf.chunked.windows import RATIO, Window, Windows
+from geogmrf.chunked.blocks import BASIN, COUNT, OUTSIDE, means
+from geogmrf.chunked.windows import RATIO, Window, Windows, in_blocks, within
 from geogmrf.graphs.grid import Grid
 from geogmrf.inference.observations import Observations
 from geogmrf.inference.roughness import Differences, LocalStd
@@ -41,7 +41,7 @@ class Surroundings:
         first = self.middle - grid.shape[1] // 2
         return (columns - first) % grid.shape[1] + first if grid.wraps else columns
 
-    def basins_at(self, scale: int, rows: Floats, columns: Floats) -> Floats:
+    def basins_at(self, scale: int, rows: NDArray, columns: NDArray) -> Floats:
         """At every pair of a row and a column. Beyond the raster's edge, as at the edge."""
         places, held = [], self.held[scale]
         for axis, cells in enumerate((rows, columns)):
@@ -52,6 +52,12 @@ class Surroundings:
             places.append(np.clip(numbers // RATIO**scale - held[axis].start, 0, len(held[axis]) - 1))
         basins = self.blocks[scale][BASIN][np.ix_(*places)]
         return np.where(np.isin(basins, self.basins), basins, 0)
+
+    def empty_share(self, scale: int) -> float:
+        """Of the blocks in a scale's window that lie wholly in the domain, those with no observation."""
+        blocks = self.blocks[scale][:, *within(in_blocks(self.solved[scale], scale), self.held[scale])]
+        counts = blocks[COUNT, blocks[OUTSIDE] == 0]
+        return float(np.mean(counts == 0)) if counts.size else 1.0
 
     @cached_property
     def _local_std(self) -> LocalStd:

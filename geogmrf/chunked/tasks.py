@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from geogmrf.adapters.memory import refuse_too_large
 from geogmrf.chunked import regression
-from geogmrf.chunked.blocks import VALUE, coarsened
+from geogmrf.chunked.blocks import VALUE, Channels, coarsened
 from geogmrf.chunked.checks import check_samples, sample_of
 from geogmrf.chunked.pieces import chunk_numbers, joined
 from geogmrf.chunked.regions import region_labels, region_tables
@@ -39,19 +39,20 @@ class Filling:
         )
         self._kept: list[da.Array] = []
         """Small arrays that later passes share, and do not compute again."""
-        self.basins = None if source.domain is None else source.domain[None]
+        self._graph: dict[Any, Any] = {}
+        self._inputs: list[Any] = []
+        basins = None
         if source.domain is not None:
             tables = region_tables(source.domain, ~da.isnan(source.values), source.grid.wraps)
-            self.basins, self._kept = region_labels(source.domain, tables), [source.domain, tables]
-        self._chunks = source.chunks(self.basins)
+            basins, self._kept = region_labels(source.domain, tables), [source.domain, tables]
+        self._chunks = source.chunks(basins)
 
     def layers(self) -> dict[str, da.Array]:
         first = self._jobs[0]
         settings = first.channels, first.std, first.std_error, first.n_draws, first.seed, first.device
         grid = first.grid.cell_size, first.grid.units, first.grid.row_width, first.grid.wraps
         self._token = tokenize(self._chunks.name, [job.model for job in self._jobs], settings, grid)
-        self._graph: dict[Any, Any] = {self._key("job", number): job for number, job in enumerate(self._jobs)}
-        self._inputs = []
+        self._graph |= {self._key("job", number): job for number, job in enumerate(self._jobs)}
         surveyed = self._reread("survey", self._kept[1:]) if self._kept else self._chunks
         self._add_checks(surveyed)
         spans = self._add_tiles(surveyed) if self._is_tiled else self._add_whole(surveyed)
@@ -170,11 +171,9 @@ class Filling:
             }
         name = self._key("coefficients")[0]
         graph = HighLevelGraph.from_collections(name, self._graph, self._inputs)
-        self._inputs, self._graph = (
-            [da.Array(graph, name, ((1,) * len(self._jobs),), meta=np.empty(0, object))],
-            {},
-        )
-        return list(self._inputs)
+        coefficients = da.Array(graph, name, ((1,) * len(self._jobs),), meta=np.empty(0, object))
+        self._inputs, self._graph = [coefficients], {}
+        return [coefficients]
 
 
 def _spans(size: int, side: int, is_flipped: bool) -> list[range]:
@@ -186,7 +185,7 @@ def _spans(size: int, side: int, is_flipped: bool) -> list[range]:
 
 
 def _summed(
-    channels: Any, noise_stds: Sequence[float], side: int, chunk: NDArray[Any], block_id: Any = None
+    channels: Channels, noise_stds: Sequence[float], side: int, chunk: NDArray[Any], block_id: Any = None
 ) -> NDArray[Any]:
     number, _, row, column = block_id
     return coarsened(

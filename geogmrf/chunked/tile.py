@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geogmrf.chunked.blocks import BASIN, COUNT, OUTSIDE, Cells, Channels, coarsened
+from geogmrf.chunked.blocks import COUNT, Cells, Channels, coarsened
 from geogmrf.chunked.surroundings import Surroundings
 from geogmrf.chunked.tile_posterior import Coefficients, TilePosterior
 from geogmrf.chunked.tile_prior import tile_prior
-from geogmrf.chunked.windows import RATIO, Window, Windows, within
+from geogmrf.chunked.windows import RATIO, Window, Windows, in_blocks, within
 from geogmrf.graphs.graph import Graph
 from geogmrf.graphs.grid import Grid
 from geogmrf.inference.field_posterior import FieldPosterior
@@ -25,6 +25,9 @@ from geogmrf.progress import watching
 from geogmrf.transforms import get_transform
 
 Floats = NDArray[np.float64]
+
+# With more of its surroundings empty, a tile's answer rests on far data, and it looks at them more closely.
+REMOTE_SHARE = 0.5
 
 
 @contextmanager
@@ -90,43 +93,38 @@ class Job:
         draw_seed: int,
     ) -> NDArray[Any]:
         """The layers of a tile, from the cells and the blocks that ``windows`` says it reads."""
-        read, held = self.windows.read_cells(core), self.windows.read(core)
+        read = self.windows.read_cells(core)
         own = self.channels.cells(chunk[:, *within(core, read)])
         layers, unknown = self._unsolved(own), self._unknown(own)
         if not unknown.any():
             return layers
         blocks = self.channels.blocks(chunk, (read[0].start, read[1].start), self.model.noise_std)
-        first = coarsened(blocks, RATIO)
-        held[:2] = read, (_scaled_down(read[0]), _scaled_down(read[1]))
-        scales = [blocks, first, *far]
+        held = [read, in_blocks(read, 1), *self.windows.read(core)[2:]]
+        scales = [blocks, coarsened(blocks, RATIO), *far]
         if not scales[-1][COUNT].any():
             return layers
-        around = Surroundings(
-            self.windows, _bounds(unknown, core), held, scales, np.unique(own.basins[unknown])
-        )
+        near = replace(self.windows, looks_far=False)
+        around = Surroundings(near, _bounds(unknown, core), held, scales, np.unique(own.basins[unknown]))
+        if far and around.empty_share(2) > REMOTE_SHARE:
+            around = replace(around, windows=self.windows)
+
         window = around.solved[0]
         cells = self.channels.cells(chunk[:, *within(window, read)])
-        nodes = np.flatnonzero(np.isin(cells.basins, around.basins))
-        observations = cells.observations(nodes)
-        nearby = first[:, *within((_scaled_down(window[0]), _scaled_down(window[1])), held[1])]
+        is_solved = np.isin(cells.basins, around.basins)
+        observations = cells.observations(np.flatnonzero(is_solved))
         field = TilePosterior(
             self.model,
-            Graph.from_grid(Grid(cells.values.shape)),
+            Graph.from_grid(Grid(is_solved.shape)),
             self.channels.scaled(observations),
             tile_prior(around),
             coefficients,
-            has_wide_gaps=bool(((nearby[COUNT] == 0) & (nearby[BASIN] > 0) & (nearby[OUTSIDE] == 0)).any()),
+            has_wide_gaps=around.empty_share(1) > 0,
             seed=self.seed,
             device=self.device,
         )
-        rows, columns = np.nonzero(unknown)
-        wanted = (
-            (rows + core[0].start - window[0].start) * len(window[1])
-            + columns
-            + core[1].start
-            - window[1].start
-        )
-        layers[:, unknown] = self._answers(field, observations, draw_seed)[:, np.searchsorted(nodes, wanted)]
+        is_wanted = np.zeros_like(is_solved)
+        is_wanted[within(around.core, window)] = unknown[within(around.core, core)]
+        layers[:, unknown] = self._answers(field, observations, draw_seed)[:, is_wanted[is_solved]]
         return layers
 
     def _unknown(self, cells: Cells) -> NDArray[np.bool_]:
@@ -147,10 +145,6 @@ class Job:
         moments = field_moments(field, transform, observations.noise_std, self.std, self.std_error)
         filled = np.where(np.isnan(observations.values), moments["posterior_mean"], observations.values)
         return np.stack([filled, *moments.values()])
-
-
-def _scaled_down(cells: range) -> range:
-    return range(cells.start // RATIO, -(-cells.stop // RATIO))
 
 
 def _bounds(mask: NDArray[np.bool_], window: Window) -> Window:

@@ -19,10 +19,13 @@ RATIO = 4
 FINE_RANGES, COARSE_RANGES = 2.0, 1.25
 # In a level's own cells. Each of the finest layers adds to the least, as data carry further when smooth.
 LEAST_HALO, LAYER_HALO, MOST_HALO = 16, 8, 128
+# The least from the third scale on, for a tile that looks far.
+FAR_HALO = 64
 # Local roughness is made of aligned groups of this many of a level's cells, up to two groups away.
 ROUGHNESS_GROUP = 16
-# The coarsest scale shows the whole raster, in at most this many blocks a side.
-COARSEST_BLOCKS = 32
+# The last scale shows the whole raster, in at most this many blocks a side: where it has a level, and
+# where the model's levels end sooner and its blocks tell only of the trend.
+COARSEST_BLOCKS, TREND_BLOCKS = 32, 256
 
 
 def can_be_tiled(model: DGMRF, grid: Grid) -> bool:
@@ -38,13 +41,16 @@ def can_be_tiled(model: DGMRF, grid: Grid) -> bool:
 class Windows:
     model: DGMRF
     grid: Grid
+    looks_far: bool = True
 
     @cached_property
     def n_scales(self) -> int:
         count = len(self.model.levels)
-        while count < 2 or max(self.grid.shape) > COARSEST_BLOCKS * RATIO ** (count - 1):
+        if count > 1 and max(self.grid.shape) <= COARSEST_BLOCKS * RATIO ** (count - 1):
+            return count
+        while max(self.grid.shape) > TREND_BLOCKS * RATIO**count:
             count += 1
-        return count
+        return count + 1
 
     @cached_property
     def cell_shares(self) -> tuple[float, np.ndarray]:
@@ -68,6 +74,8 @@ class Windows:
                 least = LEAST_HALO + (0 if scale else LAYER_HALO * len(self.model.levels[0].layers))
                 wanted = (COARSE_RANGES if scale else FINE_RANGES) * np.array(reaches[scale])
                 halos = np.clip(wanted, least, MOST_HALO)
+            if scale > 1 and self.looks_far:
+                halos = np.maximum(halos, FAR_HALO)
             if scale == self.n_scales - 1:
                 halos = np.array(self.grid.shape)
             rows, columns = (
@@ -118,6 +126,12 @@ class Windows:
         return range(rows.start, min(rows.stop, height)), range(
             columns.start, columns.stop if self.grid.wraps else min(columns.stop, width)
         )
+
+
+def in_blocks(window: Window, scale: int) -> Window:
+    """The numbers of the blocks that cover a window of cells."""
+    rows, columns = (range(span.start // RATIO**scale, -(-span.stop // RATIO**scale)) for span in window)
+    return rows, columns
 
 
 def within(inner: Window, outer: Window) -> tuple[slice, slice]:

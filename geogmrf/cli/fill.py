@@ -1,15 +1,16 @@
 """Fill the gaps in a GeoTIFF, NetCDF, Zarr, GeoPackage or CSV file."""
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 import geogmrf
-from geogmrf.cli import rasters, tables
+from geogmrf.cli import large, rasters, tables
 from geogmrf.files import check_target, replacing
-from geogmrf.model.storage import save_model
+from geogmrf.model.storage import model_from_json, save_model
 
 _PASSED_ON = (
     "transform",
@@ -85,15 +86,16 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.save_model and (arguments.per_slice or (column is None and isinstance(data, xr.Dataset))):
         raise ValueError("--save-model saves one model. Choose a --variable, and leave out --per-slice.")
 
-    if arguments.save_model:
-        posterior = geogmrf.condition(data, column, **keywords)
-        result = posterior.result(std=not arguments.no_std)
-    else:
-        result = geogmrf.interpolate(data, column, std=not arguments.no_std, **keywords)
+    is_large = not is_table and large.is_large(data, column)
+    result = geogmrf.interpolate(
+        large.in_chunks(data) if is_large else data, column, std=not arguments.no_std, **keywords
+    )
     with replacing(arguments.output, arguments.overwrite) as draft:
-        writer.write(result, draft)
+        with large.computing(arguments.device) if is_large else nullcontext():
+            writer.write(result, draft)
         if arguments.save_model:
-            save_model(posterior.model, arguments.save_model, arguments.overwrite)
+            model = model_from_json(result.attrs["geogmrf_model"], "The fitted model")
+            save_model(model, arguments.save_model, arguments.overwrite)
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -69,12 +70,18 @@ def write(result: xr.Dataset, path: Path) -> None:
     if path.suffix.lower() == ".zarr":
         result.to_zarr(path, consolidated=False)
     elif path.suffix.lower() in _GEOTIFF:
+        # A lock makes rioxarray write a lazy result chunk by chunk, and each chunk is of one band.
+        layout = {"compress": "deflate", "tiled": True, "interleave": "band", "bigtiff": "IF_SAFER"}
         _as_bands(result).rio.to_raster(
-            path, driver="GTiff", compress="deflate", tiled=True, bigtiff="IF_SAFER"
+            path, driver="GTiff", lock=Lock() if result.chunks else None, **layout
         )
     else:
         for array in result.values():
-            array.encoding |= {"zlib": True, "complevel": 1}
+            array.encoding |= {
+                "zlib": True,
+                "complevel": 1,
+                "chunksizes": array.chunks and array.data.chunksize,
+            }
         result.to_netcdf(path, engine="netcdf4")
 
 
@@ -102,5 +109,7 @@ def _as_bands(result: xr.Dataset) -> xr.DataArray:
     )
     if bands["y"][0] < bands["y"][-1]:
         bands = bands.isel(y=slice(None, None, -1))
+        # The short chunk is first now, and the others would straddle the file's blocks.
+        bands = bands.chunk(y=max(bands.chunksizes["y"])) if bands.chunks else bands
     crs = read_geometry(filled).place_crs
     return (bands if crs is None else bands.rio.write_crs(crs)).rio.write_nodata(np.nan)

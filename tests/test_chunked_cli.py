@@ -1,0 +1,79 @@
+"""``geogmrf fill`` on files that count as large."""
+
+import os
+
+import numpy as np
+import pytest
+import rioxarray
+import xarray as xr
+from chunked_cases import MODEL, cloudy, field, small_tiles  # noqa: F401
+
+import geogmrf
+from geogmrf.chunked import tile
+from geogmrf.cli import large, main
+from geogmrf.progress import watching
+
+RASTER = cloudy((70, 140)).rio.write_crs(32633)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(large, "MOST_BYTES", 1e6)
+    MODEL.save("model.json")
+    RASTER.to_netcdf("in.nc")
+    RASTER[::-1].rio.to_raster("in.tif")
+
+
+@pytest.mark.parametrize(
+    ("given", "output"), [("in.tif", "out.zarr"), ("in.nc", "out.tif"), ("in.tif", "out.nc")]
+)
+def test_a_large_file_is_filled_in_tiles_with_progress(given, output):
+    field(RASTER.shape, 1).rio.write_crs(32633).rio.to_raster("slope.tif")
+    shown = []
+    with watching(lambda *progress: shown.append(progress)):
+        assert main(f"fill {given} {output} --model model.json --covariates slope.tif --no-std".split()) == 0
+    assert [step[1:] for step in shown if step[0] == "Filling tiles"] == [(done, 6) for done in range(6)]
+    if output == "out.tif":
+        filled = rioxarray.open_rasterio(output).load()[0]
+    else:
+        options = {"consolidated": False} if "zarr" in output else {}
+        filled = xr.load_dataset(output, decode_coords="all", **options)["filled"]
+    expected = geogmrf.interpolate(RASTER, model=MODEL, covariates=field(RASTER.shape, 1), std=False)
+    np.testing.assert_allclose(filled.sortby("y"), expected.filled, atol=0.1)
+    assert filled.rio.crs == RASTER.rio.crs
+
+
+def test_the_fitted_model_is_saved():
+    assert (
+        main(
+            [
+                "fill",
+                "in.nc",
+                "out.zarr",
+                "--layers",
+                "1",
+                "--no-std",
+                "--save-model",
+                "fitted.json",
+                "--quiet",
+            ]
+        )
+        == 0
+    )
+    assert geogmrf.load("fitted.json") == geogmrf.fit(RASTER, layers=1)
+
+
+@pytest.mark.parametrize("output", ["out.zarr", "out.tif", "out.nc"])
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (MemoryError, 1)])
+def test_a_run_that_stops_halfway_leaves_nothing(monkeypatch, output, error, status):
+    before, calls = sorted(os.listdir()), iter(range(6))
+
+    def tile_prior(around, lay_out=tile.tile_prior):
+        if next(calls) == 3:
+            raise error
+        return lay_out(around)
+
+    monkeypatch.setattr(tile, "tile_prior", tile_prior)
+    assert main(f"fill in.tif {output} --model model.json --no-std --quiet".split()) == status
+    assert sorted(os.listdir()) == before
