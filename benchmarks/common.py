@@ -4,6 +4,9 @@ import os
 import time
 from pathlib import Path
 
+import geogmrf
+from geogmrf import samples
+
 DATA = Path(os.environ.get("GEOGMRF_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 
@@ -11,6 +14,11 @@ def timed(function):
     start = time.perf_counter()
     result = function()
     return result, time.perf_counter() - start
+
+
+def warm_up():
+    """Compile the kernels, or load them, before anything is timed."""
+    geogmrf.interpolate(samples.with_clouds(samples.dem()[:64, :64]))
 
 
 def print_table(rows):

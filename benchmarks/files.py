@@ -5,7 +5,7 @@ import xarray as xr
 from rasterio.fill import fillnodata
 
 import geogmrf
-from benchmarks.common import DATA, print_table, timed
+from benchmarks.common import DATA, print_table, timed, warm_up
 from geogmrf.samples import cloud_mask
 
 FILES = DATA / "files"
@@ -84,6 +84,6 @@ def domain_cost(case):
 
 
 def run():
-    geogmrf.interpolate(alboran()[0][0, 60:100, 100:160])  # Compile first.
+    warm_up()
     print_table([measure(case) for case in (landsat, alboran, oisst)])
     print_table([domain_cost(case) for case in (alboran, oisst)])
