@@ -31,7 +31,11 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     if watcher is None:
         from tqdm.auto import tqdm
 
-        yield from tqdm(items, description, total, leave=False, delay=QUIET_SECONDS)
+        # Iterating over the bar itself would leave it in a notebook, in red, when the caller stops early.
+        with tqdm(desc=description, total=total, leave=False, delay=QUIET_SECONDS) as bar:
+            for item in items:
+                yield item
+                bar.update()
         return
     for done, item in enumerate(items):
         watcher(description, done, total)
