@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from geogmrf.inference.raster_sample import Sets, observation_sets
 from geogmrf.inference.roughness import Differences, LocalStd, fit_roughness
 from geogmrf.kernels.device import Device, device_named
 from geogmrf.model.dgmrf import DGMRF, Level
-from geogmrf.model.raster_prior import SLOPE_STD, relative_cell_size
+from geogmrf.model.raster_prior import SLOPE_STD, row_widths
 from geogmrf.progress import track
 
 Floats = NDArray[np.float64]
@@ -47,9 +48,13 @@ def fit_raster(
     """``slices`` are standardised."""
     sets = observation_sets(grid, slices)
     trend = trend or _choose_trend(grid, sets)
-    problem = _Problem(grid, slices, sets, _spacings(grid, levels), trend, device_named(device))
+    problem_with = partial(_Problem, grid, slices, sets, _spacings(grid, levels), trend, device_named(device))
+    widths = row_widths(grid, layers or 1)
+    problem = problem_with(widths)
     model, values = problem.fit(layers or 1)
     if layers is None:
+        if not np.array_equal(widths, row_widths(grid, 2)):
+            problem = problem_with(row_widths(grid, 2))
         deeper, _ = problem.fit(2, values)
         needed = (
             np.interp(_deep_share(grid, slices[0]), (0, 1), DEPTH_GAINS) + DEPTH_PRICE / problem.n_targets
@@ -112,8 +117,8 @@ class _Problem:
         spacings: tuple[int, ...],
         trend: str,
         device: Device,
+        widths: Floats,
     ) -> None:
-        widths = relative_cell_size(grid, (1.0, 1.0))[1]
         cell_size, extent = (grid.cell_size[0], float(np.median(widths))), max(grid.shape)
         # What covariates explain is no roughness of the field.
         differences = [Differences(grid, each, 1.0, spacings) for each in slices if each.covariates is None]
@@ -159,7 +164,10 @@ class _Problem:
 def _maximise(
     likelihood: CompositeLikelihood, parameters: Parameters, values: Floats, needs_noise: bool
 ) -> tuple[Floats, list[float]]:
-    """Fisher scoring within limits, damped where a step fails."""
+    """Fisher scoring within limits. A step that fails adds damping, most of all along its own direction.
+
+    The information misses some curvature, as between two layers of equal range.
+    """
     lower, upper = parameters.limits()
     lower[-1] = min(values[-1], STD_LIMITS[0] ** 2) if needs_noise else 0
 
@@ -171,28 +179,32 @@ def _maximise(
             value - float(excess @ excess) / 2, gradient - excess @ matrix, information + matrix.T @ matrix
         )
 
-    best, damping = evaluate(values), 1.0
+    best, damping, missed = evaluate(values), 1.0, np.zeros((values.size,) * 2)
     history = [best.log_likelihood]
     for _ in track(iter(range(MAX_STEPS)), "Fitting"):
-        sizes = np.ones(values.size)
+        curvature, sizes = best.information + missed, np.ones(values.size)
         sizes[-1] = 1 / np.sqrt(best.information[-1, -1] or 1)
         root = np.linalg.cholesky(
-            best.information * np.outer(sizes, sizes)
+            curvature * np.outer(sizes, sizes)
             + np.diag(np.append(np.full(values.size - 1, damping), 1e-3 * damping))
         )
         bounds = np.maximum(lower - values, -1.5) / sizes, np.minimum(upper - values, 1.5) / sizes
         step = sizes * lsq_linear(root.T, np.linalg.solve(root, sizes * best.gradient), bounds, "bvls").x
-        expected = best.gradient @ step - step @ best.information @ step / 2
+        expected = best.gradient @ step - step @ curvature @ step / 2
         if expected < NEGLIGIBLE_GAIN:
             break
         candidate = np.clip(values + step, lower, upper)
         trial = evaluate(candidate)
         gain = trial.log_likelihood - best.log_likelihood
-        damping = (
-            max(damping / 4, 0.1)
-            if gain > expected / 3
-            else 8 * max(damping, expected / max(step @ step, 1e-9) / 4)
-        )
+        if gain > expected / 3:
+            damping, missed = max(damping / 4, 0.1), missed / 2
+        else:
+            surprise = best.gradient - trial.gradient - curvature @ step
+            if surprise @ step > expected / 2:
+                missed += np.outer(surprise, surprise) / (surprise @ step)
+                damping *= 2
+            else:
+                damping = 8 * max(damping, expected / max(step @ step, 1e-9) / 4)
         if gain > 0:
             values, best = candidate, trial
         history.append(best.log_likelihood)

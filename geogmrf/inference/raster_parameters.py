@@ -13,13 +13,13 @@ Floats = NDArray[np.float64]
 # Of a level's std, as shares of the data's. The lower limit keeps the solver within float64.
 STD_LIMITS = (1e-4, 30.0)
 # In a level's own cells. Longer ranges are left to coarser levels, which keeps fine ones local.
-RANGE_LIMITS, USUAL_RANGE = (1.5, 16.0), 5.0
+RANGE_LIMITS, USUAL_RANGE = (1.5, 16.0), 7.0
 FURTHER_LAYER_RANGE_LIMITS = (0.3, 16.0)
 # Of the log of an edge weight's ratio to its isotropic value.
 WEIGHT_LIMIT = 3.0
 ISOTROPIC = Layer(1.0, -1.0, weights=(0.2, 0.2, 0.05, 0.05))
 # Prior stds, all on a log scale.
-STD_STEP, RANGE_SPREAD, WEIGHT_STEP, WEIGHT_SPREAD = 1.5, 0.5, 0.5, 1.0
+STD_STEP, RANGE_SPREAD, WEIGHT_STEP, WEIGHT_SPREAD = 1.5, 0.5, 1.0, 1.5
 # Data say little about the coarsest level. Unless its std is held back, it runs away beyond them.
 COARSEST_STD, COARSEST_SPREAD = 0.5, 0.4
 

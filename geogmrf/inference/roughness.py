@@ -17,13 +17,14 @@ from geogmrf.model.dgmrf import Level
 Floats = NDArray[np.float64]
 Corner = tuple[int, int]
 
-# Averages run over blocks of 2, 4, ... of a level's cells. Each leans on the next as on this many data.
-N_WIDTHS, PRIOR_COUNT = 4, 16.0
+# Averages run over blocks of 2 and 4 of a level's cells. Each leans on the next as on this many data.
+N_WIDTHS, PRIOR_COUNT = 2, 10.0
+# Of those data, this many count linearly, which keeps a flat block from reaching 0.
+FLOOR_COUNT = 2.0
 # Relative roughness is kept within these, so that flat or broken areas leave the solver well conditioned.
 LIMITS = (1e-3, 1e3)
-# With fewer second differences, or a smaller exponent, a level is left stationary.
+# Levels are stationary beyond the last with this many second differences, or below this exponent.
 MIN_COUNT, MIN_EXPONENT = 100, 0.2
-MAX_EXPONENT = 1.0
 
 
 class Differences:
@@ -63,11 +64,11 @@ class LocalStd:
                 own_side = level.spacing << halvings
                 rows, columns = (own_side * (np.arange(size) + 0.5) - 0.5 for size in counts.shape)
                 own = differences.corners[number]
-                expected = PRIOR_COUNT * _sampled(
-                    wider, side, corner, own[0] + rows[:, None], own[1] + columns
-                )
-                corner = own
-                wider, side = (squares / level.roughness_unit + expected) / (counts + PRIOR_COUNT), own_side
+                expected = _sampled(wider, side, corner, own[0] + rows[:, None], own[1] + columns)
+                local = (squares / level.roughness_unit + FLOOR_COUNT * expected) / (counts + FLOOR_COUNT)
+                # A geometric mean, or a little of a mountain's roughness would swamp the plain's.
+                trust = (counts + FLOOR_COUNT) / (counts + PRIOR_COUNT)
+                wider, side, corner = local**trust * expected ** (1 - trust), own_side, own
             self._maps[number] = np.clip(wider, *LIMITS) ** (level.roughness_exponent / 2), side, corner
 
     def __call__(self, number: int, rows: NDArray, columns: NDArray) -> Floats:
@@ -79,20 +80,20 @@ def fit_roughness(slices: Sequence[Differences]) -> list[Level]:
 
     They share it, or a rough area would hand the coarse levels' share of its variance to the fine ones.
     """
-    units, moments = {}, np.array([0.0, 1.0])
-    for number, spacing in enumerate(slices[0].spacings):
+    spacings, units, moments, widest = slices[0].spacings, [], np.array([0.0, 1.0]), 0
+    for number, spacing in enumerate(spacings):
         total, count = np.sum([each.sums[number].sum(axis=(1, 2)) for each in slices], axis=0)
+        units.append(float(total / count) if total > 0 else 1.0)
         if count >= MIN_COUNT and total > 0:
-            units[spacing] = float(total / count)
             pairs = np.concatenate([_own_and_distant(each.sums[number]) for each in slices], axis=1)
-            logs = np.log(np.clip(pairs / units[spacing], *LIMITS))
+            logs = np.log(np.clip(pairs / units[-1], *LIMITS))
             moments += logs @ (logs[1] - logs[1].sum() / max(logs[1].size, 1))
-    exponent = min(float(moments[0] / moments[1]), MAX_EXPONENT)
+            widest = spacing
+    exponent = min(float(moments[0] / moments[1]), 1.0)
+    widest *= exponent >= MIN_EXPONENT
     return [
-        Level((), spacing, exponent, units[spacing])
-        if spacing in units and exponent >= MIN_EXPONENT
-        else Level((), spacing)
-        for spacing in slices[0].spacings
+        Level((), spacing, exponent, unit) if spacing <= widest else Level((), spacing)
+        for spacing, unit in zip(spacings, units, strict=True)
     ]
 
 

@@ -22,18 +22,24 @@ Roughness = Callable[[int, Floats, Floats], Floats]
 MARGIN_RANGES, MARGIN_LIMITS = 1.0, (4, 32)
 # The prior std of the mean, and of the change from the middle to the edge, in units of the model's scale.
 MEAN_STD, SLOPE_STD = 300.0, 3.0
-# Towards the poles, cells count as at least this share of the widest. Narrower ones stall the solver.
-NARROWEST_ROW = 1 / 2
+# Towards the poles, cells count as at least this share of the widest, for one layer and for more.
+# Narrower ones stall the solver, and each layer compounds that.
+NARROWEST_ROWS = (1 / 3, 2 / 3)
 COARSEST_SIDE = 5
 
 
-def relative_cell_size(grid: Grid, cell_size: tuple[float, float] | None) -> tuple[float, Floats]:
-    """The cells' height and each row's width, as shares of those that a model was fitted on."""
-    widths = np.ones(grid.shape[0]) if grid.row_width is None else grid.row_width
-    widths = np.maximum(widths, NARROWEST_ROW * widths.max())
-    if cell_size is None:
+def row_widths(grid: Grid, depth: int) -> Floats:
+    """The width of each row's cells in map units, as a finest level with ``depth`` layers sees it."""
+    widths = grid.cell_size[1] * (np.ones(grid.shape[0]) if grid.row_width is None else grid.row_width)
+    return np.maximum(widths, NARROWEST_ROWS[depth > 1] * widths.max())
+
+
+def relative_cell_size(grid: Grid, model: DGMRF) -> tuple[float, Floats]:
+    """The cells' height and each row's width, as shares of those that the model was fitted on."""
+    widths = row_widths(grid, len(model.levels[0].layers))
+    if model.cell_size is None or model.units != grid.units:
         return 1.0, widths / np.median(widths)
-    return grid.cell_size[0] / cell_size[0], widths * (grid.cell_size[1] / cell_size[1])
+    return grid.cell_size[0] / model.cell_size[0], widths / model.cell_size[1]
 
 
 def margin_of(model: DGMRF) -> int:
@@ -41,7 +47,7 @@ def margin_of(model: DGMRF) -> int:
 
 
 def raster_prior(model: DGMRF, grid: Grid, roughness: Roughness | None = None, trend: bool = True) -> Prior:
-    height, widths = relative_cell_size(grid, model.cell_size if model.units == grid.units else None)
+    height, widths = relative_cell_size(grid, model)
     margin = margin_of(model)
     padding = (margin, margin), (0, 0) if grid.wraps else (margin, margin)
     shape = grid.shape[0] + 2 * margin, grid.shape[1] + 2 * padding[1][0]
