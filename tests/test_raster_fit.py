@@ -69,4 +69,6 @@ def test_the_std_is_small_on_plains_and_large_in_mountains():
     result = geogmrf.interpolate(cloudy)
     for side in (relief < 1.1, relief > 7.9):
         hidden = truth.where(cloudy.isnull() & side)
-        assert 0.89 < geogmrf.score(hidden, result.posterior_mean, result.predictive_std).coverage < 0.985
+        assert 0.89 < geogmrf.score(hidden, result.posterior_mean, result.predictive_std).coverage < 0.99
+    stds = result.predictive_std.where(cloudy.isnull())
+    assert stds.where(relief > 7.9).median() / stds.where(relief < 1.1).median() == pytest.approx(8, rel=0.3)

@@ -18,13 +18,14 @@ Floats = NDArray[np.float64]
 Corner = tuple[int, int]
 
 # Averages run over blocks of 2 and 4 of a level's cells. Each leans on the next as on this many data.
-N_WIDTHS, PRIOR_COUNT = 2, 10.0
+N_WIDTHS, PRIOR_COUNT = 2, 6.0
 # Of those data, this many count linearly, which keeps a flat block from reaching 0.
-FLOOR_COUNT = 2.0
+FLOOR_COUNT = 0.25
 # Relative roughness is kept within these, so that flat or broken areas leave the solver well conditioned.
 LIMITS = (1e-3, 1e3)
-# Levels are stationary beyond the last with this many second differences, or below this exponent.
-MIN_COUNT, MIN_EXPONENT = 100, 0.2
+# Levels are stationary beyond the last with this many second differences, or if roughness
+# predicts that of other blocks with less than this slope.
+MIN_COUNT, MIN_SLOPE = 100, 0.2
 
 
 class Differences:
@@ -76,7 +77,7 @@ class LocalStd:
 
 
 def fit_roughness(slices: Sequence[Differences]) -> list[Level]:
-    """Levels with no layers yet. Their exponent is how well roughness predicts that of blocks further off.
+    """Levels with no layers yet. Their exponent grows with how well roughness predicts that further off.
 
     They share it, or a rough area would hand the coarse levels' share of its variance to the fine ones.
     """
@@ -89,8 +90,10 @@ def fit_roughness(slices: Sequence[Differences]) -> list[Level]:
             logs = np.log(np.clip(pairs / units[-1], *LIMITS))
             moments += logs @ (logs[1] - logs[1].sum() / max(logs[1].size, 1))
             widest = spacing
-    exponent = min(float(moments[0] / moments[1]), 1.0)
-    widest *= exponent >= MIN_EXPONENT
+    slope = float(np.clip(moments[0] / moments[1], 0, 1))
+    widest *= slope >= MIN_SLOPE
+    # Most gap cells are nearer to data than those blocks are to each other.
+    exponent = slope**0.5
     return [
         Level((), spacing, exponent, unit) if spacing <= widest else Level((), spacing)
         for spacing, unit in zip(spacings, units, strict=True)
