@@ -45,7 +45,8 @@ def fitted_models(source: ChunkedRaster, options: Options) -> list[DGMRF]:
     if options.model is not None:
         return [options.model] * len(numbers)
     groups = [range(n, n + 1) for n in numbers] if options.per_slice else [numbers]
-    models = [_fit(source, group, options) for group in track(groups, "Fitting slices")]
+    each = track(groups, "Fitting slices") if options.per_slice else groups
+    models = [_fit(source, group, options) for group in each]
     fitted = [model for model in models if model is not None]
     if not fitted:
         refuse_empty(np.array([np.nan]), source.label)

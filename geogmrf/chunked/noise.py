@@ -1,6 +1,7 @@
 """White noise that depends on where it is, so that neighbouring tiles make the same draws."""
 
 from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,8 +50,14 @@ class PlacedNoise:
 
     def draw(self, key: int, width: int) -> NDArray[np.float32]:
         white = np.empty((len(self._squares), SQUARE**2, width), np.float32)
+        bits = np.random.SFC64(0)
+        random, state = np.random.Generator(bits), bits.state
         for square, out in zip(self._squares, white, strict=True):
-            np.random.default_rng([key, *square]).standard_normal(dtype=np.float32, out=out)
+            # Seeding a new generator for each square would take half as long as filling it.
+            seed = blake2b(np.array([key, *square], np.uint64).tobytes(), digest_size=32).digest()
+            state["state"]["state"] = np.frombuffer(seed, np.uint64)
+            bits.state = state
+            random.standard_normal(dtype=np.float32, out=out)
         return self._sums @ white.reshape(-1, width)
 
 
