@@ -52,7 +52,7 @@ def scene(side):
     """A lazy raster under clouds, on 10 m cells with north up."""
     cells = dask.array.arange(side, chunks=CHUNK)
     values = dask.array.blockwise(
-        _cloudy_chunk, "yx", cells, "y", cells, "x", meta=np.empty((0, 0), np.float32)
+        _cloudy_chunk, "yx", cells, "y", cells, "x", align_arrays=False, meta=np.empty((0, 0), np.float32)
     )
     return xr.DataArray(values, {"y": -10.0 * np.arange(side), "x": 10.0 * np.arange(side)}, name="field")
 

@@ -126,8 +126,9 @@ def _merged(results: dict[Hashable, xr.Dataset]) -> xr.Dataset:
 
 def fit(data: Any, column: Hashable | None = None, **keywords: Any) -> DGMRF:
     """Fit a model, to save or to use on other data. The arguments are those of ``interpolate``."""
-    options = Options.of({key: value for key, value in keywords.items() if key != "std_error"}, data)
-    return (_chunked(data, column, options) or condition(data, column, **keywords)).model
+    check_std_error(keywords.pop("std_error", STD_ERROR))
+    options = Options.of(keywords, data)
+    return (_chunked(data, column, options) or _posterior(data, column, options, STD_ERROR)).model
 
 
 def simulate(data: Any, column: Hashable | None = None, *, n: int = 1, **keywords: Any) -> Any:

@@ -6,6 +6,7 @@ import dask.array
 import numpy as np
 import pytest
 import rioxarray  # noqa: F401
+import shapely
 import xarray as xr
 from chunked_cases import (
     MODEL,
@@ -126,6 +127,14 @@ def test_a_raster_is_read_again_after_it_is_summed_and_not_held_in_between():
     mean_of(raster).compute()
     half = raster.data.npartitions
     assert len(reads) == 2 * half and sorted(reads[:half]) == sorted(reads[half:])
+
+
+@pytest.mark.filterwarnings("error::dask.array.PerformanceWarning")
+@pytest.mark.parametrize("domain", ["holes", shapely.box(0, 0, 500, 500)])
+def test_a_domain_of_many_tiles_brings_no_warning(domain):
+    raster = xr.DataArray(dask.array.ones((800, 800), chunks=400), dims=("y", "x"))
+    with refusing_to_compute():
+        assert mean_of(raster, domain=domain).data.numblocks == (13, 13)
 
 
 def test_the_graph_has_a_few_tasks_for_each_tile():

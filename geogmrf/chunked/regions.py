@@ -80,9 +80,7 @@ def _labels(table: NDArray[Any], mask: Mask) -> Labels:
 
 def with_holes(known: da.Array, wraps: bool) -> da.Array:
     """The known cells, and the gaps that they enclose."""
-    rows, columns = (
-        da.arange(size, chunks=(own,)) for size, own in zip(known.shape, known.chunks, strict=True)
-    )
+    rows, columns = da.indices(known.shape, chunks=known.chunks)
     is_side = ((columns == 0) | (columns == known.shape[1] - 1)) & (not wraps)
-    is_edge = ((rows == 0) | (rows == known.shape[0] - 1))[:, None] | is_side
+    is_edge = (rows == 0) | (rows == known.shape[0] - 1) | is_side
     return region_labels(~known, region_tables(~known, is_edge[None], wraps))[0] == 0

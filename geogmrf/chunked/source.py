@@ -78,21 +78,12 @@ class ChunkedRaster:
             return with_holes((~da.isnan(self.values)).any(axis=0), self.grid.wraps)
         meta = np.empty((0, 0), bool)
         if kind == "shapes":
-            y, x = (da.from_array(centres, self.side) for centres in geometry.centres())
-            area = np.array(united(domain, geometry), object)
-            return da.blockwise(
-                centres_within,
-                "yx",
-                da.from_array(area),
-                "",
-                y,
-                "yx",
-                x,
-                "yx",
-                geometry.spherical,
-                None,
-                meta=meta,
+            y, x = (
+                da.broadcast_to(da.from_array(centres, self.side), self.grid.shape, self.values.chunks[1:])
+                for centres in geometry.centres()
             )
+            area = da.from_array(np.array(united(domain, geometry), object))
+            return da.map_blocks(centres_within, area, y, x, geometry.spherical, meta=meta)
         masks = da.asarray(mask_stack(domain, geometry).data)
         masks = retiled(masks, (*[-1] * (masks.ndim - 2), self.side, self.side))
         return masks.map_blocks(single_mask, drop_axis=list(range(masks.ndim - 2)), meta=meta)
