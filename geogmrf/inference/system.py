@@ -130,7 +130,7 @@ class System:
         if self.prior.n_unknowns == self.n_fine:
             return pull
         out = empty_rows(pull, self.prior.n_unknowns)
-        out[: self.n_fine] = pull
+        blend(out[: self.n_fine], 0, 1, pull)
         own = None if coarse_noise is None else self._coarse_back.times(coarse_noise)
         self._lift_back.times(pull, 1, own, out[self.n_fine :])
         return out

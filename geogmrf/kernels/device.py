@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from geogmrf.kernels import recycling
 from geogmrf.kernels.cpu import Cpu
 from geogmrf.kernels.cuda import Cuda
 
@@ -82,13 +83,18 @@ class Resident:
 
 
 def empty_rows(batch: Batch, n_rows: int | None = None) -> Batch:
-    return device_of(batch).xp.empty((len(batch) if n_rows is None else n_rows, batch.shape[1]), batch.dtype)
+    empty = recycling.empty if device_of(batch) is CPU else device_of(batch).xp.empty
+    return empty((len(batch) if n_rows is None else n_rows, batch.shape[1]), batch.dtype)
 
 
 def blend(out: Batch, keep: float, factor: float, x: Batch, scale: Resident | None = None) -> Batch:
     """Set ``out`` to ``keep * out + factor * scale * x``, with one scale for each node, and return it."""
     device_of(x).blend(out, keep, factor, None if scale is None else scale.like(x), x)
     return out
+
+
+def copied(x: Batch) -> Batch:
+    return blend(empty_rows(x), 0, 1, x)
 
 
 def dot(left: Batch, right: Batch) -> float:

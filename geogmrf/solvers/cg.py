@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from geogmrf.kernels.device import Batch, blend, device_of, dot
+from geogmrf.kernels.recycling import recycling
 
 MAX_ITERATIONS = 3000
 # The first Ritz values say too little about the slowest mode to stop on.
@@ -24,6 +25,7 @@ class Solution(NamedTuple):
     iterations: int
 
 
+@recycling()
 def conjugate_gradients(
     multiply: Callable[[Batch], Batch],
     precondition: Callable[[Batch], Batch],

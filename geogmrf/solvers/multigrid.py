@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from geogmrf.kernels.device import Batch, Resident, blend, empty_rows
+from geogmrf.kernels.device import Batch, Resident, blend, copied, empty_rows
 from geogmrf.kernels.sparse import SparseMatrix, compact, product, row_range
 
 DIRECT_UNKNOWNS = 250
@@ -115,7 +115,7 @@ def _smooth(level: Smoothable, degree: int, rhs: Batch) -> Batch:
     x = damped = blend(empty_rows(rhs), 0, 1, rhs, level.damping)
     for number, coefficient in enumerate(coefficients, 2):
         image = level.leading_block(x)
-        x = blend(damped if number == degree else damped.copy(), coefficient, factor, image, level.damping)
+        x = blend(damped if number == degree else copied(damped), coefficient, factor, image, level.damping)
         factor = 1
     return x
 
