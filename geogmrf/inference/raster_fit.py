@@ -16,6 +16,7 @@ from geogmrf.inference.raster_parameters import STD_LIMITS, Parameters
 from geogmrf.inference.raster_sample import Sets, observation_sets
 from geogmrf.inference.roughness import Differences, LocalStd, fit_roughness
 from geogmrf.kernels.device import Device, device_named
+from geogmrf.model.description import ranges
 from geogmrf.model.dgmrf import DGMRF, Level
 from geogmrf.model.raster_prior import SLOPE_STD, row_widths
 from geogmrf.progress import track
@@ -31,6 +32,8 @@ MAX_EXTRAPOLATION, PLANAR_SHARE = 4.0, 0.01
 # A second layer triples the solver's work and acts only over a few cells. It must raise the log-likelihood
 # by this much an observation, where gaps are all narrow and all wide, and by DEPTH_PRICE besides.
 DEPTH_GAINS, DEPTH_PRICE = (0.003, 0.04), 3.0
+# The ratio of ranges, in cells, beyond which a second layer would take the solver hundreds of iterations.
+DEEP_ELONGATION = 3.0
 MAX_STEPS = 60
 # In units of log-likelihood, where one standard error of a parameter costs a half.
 NEGLIGIBLE_GAIN = 0.5
@@ -55,11 +58,14 @@ def fit_raster(
     if layers is None:
         if not np.array_equal(widths, row_widths(grid, 2)):
             problem = problem_with(row_widths(grid, 2))
-        deeper, _ = problem.fit(2, values)
+        # On sparse data one layer leaves the finest level idle, and a fit from there would not revive it.
+        is_sparse = (sets.octaves == 0).sum() < (sets.octaves == 2).sum()
+        deeper, _ = problem.fit(2, None if is_sparse else values)
         needed = (
             np.interp(_deep_share(grid, slices[0]), (0, 1), DEPTH_GAINS) + DEPTH_PRICE / problem.n_targets
         )
-        if max(deeper.history) - max(model.history) > needed:
+        longest, shortest, _ = ranges(deeper.levels[0], (1.0, 1.0))
+        if max(deeper.history) - max(model.history) > needed and longest <= DEEP_ELONGATION * shortest:
             return deeper
     return model
 
