@@ -58,9 +58,7 @@ def fit_raster(
     if layers is None:
         if not np.array_equal(widths, row_widths(grid, 2)):
             problem = problem_with(row_widths(grid, 2))
-        # On sparse data one layer leaves the finest level idle, and a fit from there would not revive it.
-        is_sparse = (sets.octaves == 0).sum() < (sets.octaves == 2).sum()
-        deeper, _ = problem.fit(2, None if is_sparse else values)
+        deeper, _ = problem.fit(2, values)
         needed = (
             np.interp(_deep_share(grid, slices[0]), (0, 1), DEPTH_GAINS) + DEPTH_PRICE / problem.n_targets
         )
@@ -148,7 +146,10 @@ class _Problem:
         """The model and its parameters. ``shallow`` are those of a fit with one layer, to start from."""
         parameters = replace(self._parameters, depth=depth)
         start = parameters.deepened(self._first_guess() if shallow is None else shallow)
-        values, history = _maximise(self._likelihood, parameters, start, self._sets.octaves.min() < 0)
+        octaves = self._sets.octaves
+        if depth > 1 and (octaves == 0).sum() < (octaves == 2).sum():
+            start = parameters.for_sparse_data(start)
+        values, history = _maximise(self._likelihood, parameters, start, octaves.min() < 0)
         levels = zip(self._outline.levels, parameters.levels(values), strict=True)
         return replace(
             self._outline,

@@ -90,6 +90,15 @@ class Parameters:
         """Add this depth's further layers to the parameters of a model with one."""
         return np.insert(shallow, 5, np.full(self.depth - 1, np.log(USUAL_RANGE / 3)))
 
+    def for_sparse_data(self, values: Floats) -> Floats:
+        """Hand the second level's work to the finest, which a fit would otherwise leave idle."""
+        values, (finest, *others) = values.copy(), self.parts
+        if others:
+            values[finest.start] = max(values[finest.start], values[others[0].start])
+            values[finest.start + 4 : finest.stop] = np.log(RANGE_LIMITS[1])
+            values[others[0].start] -= STD_STEP
+        return np.clip(values, *self.limits())
+
     def penalty(self, values: Floats) -> tuple[Floats, Floats]:
         """A and b, where the negative log prior is half the squared norm of A values - b."""
         unit = np.eye(self.parts[-1].stop + 1)
