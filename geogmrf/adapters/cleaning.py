@@ -72,7 +72,7 @@ def _declared_nodata(array: xr.DataArray) -> set[float]:
     numbers = (pd.to_numeric(np.ravel(value), errors="coerce") for value in declared if value is not None)
     # Python floats compare at the array's own precision, so a float64 attribute matches float32 cells.
     largest = float(np.finfo(array.dtype).max) * (1 + 1e-8) if array.dtype.kind == "f" else np.inf
-    return {float(number) for group in numbers for number in group if abs(number) <= largest}
+    return {float(number) for group in numbers for number in group if abs(float(number)) <= largest}
 
 
 def refuse_sentinels(values: NDArray[np.floating], label: str, packed: tuple[float, float] = (1, 0)) -> None:
