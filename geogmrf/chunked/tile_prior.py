@@ -1,6 +1,7 @@
 """The model laid out around a tile, with the far data already in it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,9 @@ from geogmrf.chunked.noise import MEASUREMENT_STREAM, TREND_STREAM, PlacedNoise,
 from geogmrf.chunked.rings import Ring, ring_of
 from geogmrf.chunked.surroundings import Surroundings
 from geogmrf.chunked.windows import RATIO
-from geogmrf.kernels.sparse import compact, product
+from geogmrf.kernels.sparse import compact
 from geogmrf.model.prior import Prior
-from geogmrf.model.raster_layer import RasterLayer
-from geogmrf.model.raster_prior import MEAN_STD, SLOPE_STD, _coarse_stack, _pyramid, _spread, _spread_rows
+from geogmrf.model.raster_prior import MEAN_STD, SLOPE_STD, Layout, assembled_prior, pyramid, shifted
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -35,72 +35,59 @@ class TilePrior(NamedTuple):
 
 
 def tile_prior(around: Surroundings) -> TilePrior:
-    model, (height, widths) = around.windows.model, around.windows.cell_shares
-    finest, grid, inside = finest_patch(around)
-    patches, transfers = [finest], []
-    for _ in range(2 * (len(model.levels) - 1)):
-        patch, transfer = next_patch(around, patches[-1])
-        patches.append(patch)
-        transfers.append(transfer)
-    fields = patches[::2]
-    lifts = [product(*transfers[depth : depth + 2]) for depth in range(0, len(transfers), 2)]
-    lifts.append(_trend_basis(around, fields[-1].basins, *fields[-1].places()))
-    transfers += _pyramid(patches[-1].lattice, 0)[1]
-    starts = np.cumsum([0, *(lift.shape[1] for lift in lifts)]).tolist()
+    model, (fields, layout) = around.windows.model, _layout(around)
+    basis = _trend_basis(around, fields[-1].basins, *layout.places[-1])
+    basins, terms = np.divmod(np.arange(basis.shape[1]), basis.shape[1] // around.basins.size)
+    trend = basis, np.where(terms, SLOPE_STD, MEAN_STD)
+    roughness = around.local_std if any(level.roughness_exponent for level in model.levels) else None
+    prior = assembled_prior(model, around.windows.grid, layout, trend, roughness)
 
-    def placed(matrix: sparse.csr_array, number: int) -> sparse.csr_array:
-        arrays = matrix.data, matrix.indices + starts[number], matrix.indptr
-        return sparse.csr_array(arrays, (matrix.shape[0], starts[-1]))
-
-    def widths_at(rows: NDArray) -> Floats:
-        return np.interp(rows, np.arange(widths.size), widths)
-
-    roots, sites = [], []
-    for number, (level, patch) in enumerate(zip(model.levels[1:], fields[1:], strict=True), 1):
-        identity = sparse.eye_array(patch.lattice.n_nodes, format="csr")
-        places = patch.places()
-        stack = _coarse_stack(
-            level, patch.lattice, height, widths_at(places[0]), around.local_std(number, *places)
-        )
-        roots.append(stack @ (placed(identity, number - 1) - placed(lifts[number], number)))
-        sites.append(_node_sites(number, patch))
-    n_trend = lifts[-1].shape[1]
-    trend_std = np.resize([MEAN_STD, *[SLOPE_STD] * (n_trend // around.basins.size - 1)], n_trend)
-    roots.append(placed(sparse.diags_array(1 / trend_std, format="csr"), len(lifts) - 1))
-    basins, terms = np.divmod(np.arange(n_trend)[:, None], n_trend // around.basins.size)
-    sites.append(Sites(TREND_STREAM, around.basins[basins].astype(int), terms))
-
+    rows, sites = (
+        [prior.coarse_root],
+        [_node_sites(number, patch) for number, patch in enumerate(fields[1:], 1)],
+    )
+    sites.append(Sites(TREND_STREAM, around.basins[basins, None].astype(int), terms[:, None]))
     rings = [ring_of(around, scale) for scale in range(1, around.windows.n_scales)]
     for ring in rings:
-        finer = min(ring.scale, len(fields)) - 1
         if ring.scale < len(fields):
             measured = fields[ring.scale].block_means(ring.basins, ring.rows, ring.columns)
         else:
             measured = _trend_basis(around, ring.basins, ring.rows, ring.columns)
-        roots.append(placed(sparse.csr_array(-ring.whitening @ measured), finer))
-        sites.append(_ring_sites(ring, fields[finer]) if ring.scale <= len(fields) else _far_sites(ring))
+        start = sum(patch.lattice.n_nodes for patch in fields[1 : ring.scale])
+        rows.append(shifted(-ring.whitening @ measured, start, prior.coarse_root.shape[1]))
+        sites.append(
+            _ring_sites(ring, fields[ring.scale - 1]) if ring.scale <= len(fields) else _far_sites(ring)
+        )
 
-    rows, columns = finest.along
-    window = [np.array(span) + margin for span, margin in zip(around.solved[0], finest.margins, strict=True)]
-    cells = np.add.outer((window[0] - rows[0]) * columns.size, (window[1] - columns[0]) % finest.extent[1])
-    layers, own_widths = model.levels[0].layers, widths_at(rows - finest.margins[0])
-    is_stationary = not model.levels[0].roughness_exponent
-    prior = Prior(
-        [RasterLayer(layer, grid, height, own_widths, i == len(layers)) for i, layer in enumerate(layers, 1)],
-        _spread_rows(placed(lifts[0], 0), inside, grid.n_cells),
-        compact(sparse.vstack(roots, format="csr")),
-        cells.ravel(),
-        [_spread_rows(transfers[0], inside, grid.n_cells), *transfers[1:]],
-        range(2, len(patches), 2),
-        n_trend,
-        roughness=None
-        if is_stationary
-        else _spread(around.local_std(0, *finest.places()), inside, grid.n_cells, 1),
+    y, x = (positions.reshape(-1, 1) for positions in np.meshgrid(*fields[0].along, indexing="ij"))
+    return TilePrior(
+        replace(prior, coarse_root=compact(sparse.vstack(rows, format="csr"))),
+        sparse.block_diag([ring.whitening for ring in rings], format="csr"),
+        np.concatenate([ring.means for ring in rings]),
+        ([Sites(0, y, x)], sites, [Sites(MEASUREMENT_STREAM, y, x)]),
     )
-    y, x = np.repeat(rows, columns.size)[:, None], np.tile(columns, rows.size)[:, None]
-    noise_sites = [Sites(0, y, x)], sites, [Sites(MEASUREMENT_STREAM, y, x)]
-    whitening = sparse.block_diag([ring.whitening for ring in rings], format="csr")
-    return TilePrior(prior, whitening, np.concatenate([ring.means for ring in rings]), noise_sites)
+
+
+def _layout(around: Surroundings) -> tuple[list[Patch], Layout]:
+    """With the patch of each level."""
+    finest, grid, inside = finest_patch(around)
+    patches, transfers = [finest], []
+    for _ in range(2 * (len(around.windows.model.levels) - 1)):
+        patch, transfer = next_patch(around, patches[-1])
+        patches.append(patch)
+        transfers.append(transfer)
+    transfers += pyramid(patches[-1].lattice, 0)[1]
+    rows, columns = (
+        (np.array(span) + margin - along[0]) % extent
+        for span, margin, along, extent in zip(
+            around.solved[0], finest.margins, finest.along, finest.extent, strict=True
+        )
+    )
+    fields, cells = patches[::2], np.add.outer(rows * grid.shape[1], columns).ravel()
+    lattices, places = [patch.lattice for patch in fields], [patch.places() for patch in fields]
+    return fields, Layout(
+        grid, finest.along[0][0] - finest.margins[0], inside, cells, lattices, places, transfers
+    )
 
 
 def _trend_basis(around: Surroundings, basins: Integers, rows: Floats, columns: Floats) -> sparse.csr_array:

@@ -1,7 +1,10 @@
 """Lay a multi-level model out on a raster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +31,23 @@ NARROWEST_ROWS = (1 / 3, 2 / 3)
 COARSEST_SIDE = 5
 
 
+class Layout(NamedTuple):
+    """Where a prior's unknowns lie: on a whole raster, or around one of its tiles."""
+
+    padded: Grid
+    """The finest level's cells, with any margin. They begin at ``first_row`` of the raster."""
+    first_row: int
+    inside: NDArray[np.intp]
+    """The padded cell of each of the finest lattice's nodes."""
+    cells: NDArray[np.intp]
+    """The padded cell of each of the graph's nodes."""
+    fields: Sequence[Lattice]
+    """The lattice of each level."""
+    places: Sequence[tuple[Floats, Floats]]
+    """The raster's rows and columns at the nodes of each level."""
+    transfers: Sequence[sparse.csr_array]
+
+
 def row_widths(grid: Grid, depth: int) -> Floats:
     """The width of each row's cells in map units, as a finest level with ``depth`` layers sees it."""
     widths = grid.cell_size[1] * (np.ones(grid.shape[0]) if grid.row_width is None else grid.row_width)
@@ -47,69 +67,90 @@ def margin_of(model: DGMRF) -> int:
 
 
 def raster_prior(model: DGMRF, grid: Grid, roughness: Roughness | None = None, trend: bool = True) -> Prior:
-    height, widths = relative_cell_size(grid, model)
     margin = margin_of(model)
     padding = (margin, margin), (0, 0) if grid.wraps else (margin, margin)
     shape = grid.shape[0] + 2 * margin, grid.shape[1] + 2 * padding[1][0]
     domain = None if grid.domain is None else np.pad(grid.domain, padding, "edge")
-    padded, widths = Grid(shape, wraps=grid.wraps, domain=domain), np.pad(widths, margin, "edge")
+    padded = Grid(shape, wraps=grid.wraps, domain=domain)
     cells = np.add.outer(
         (margin + np.arange(grid.shape[0])) * shape[1], padding[1][0] + np.arange(grid.shape[1])
     )
 
     inside = np.arange(padded.n_cells) if domain is None else np.flatnonzero(domain)
     depths = [level.spacing.bit_length() - 1 for level in model.levels]
-    lattices, transfers, parents = _pyramid(Lattice.of_cells(inside, shape[1], grid.wraps), depths[-1])
+    lattices, transfers, parents = pyramid(Lattice.of_cells(inside, shape[1], grid.wraps), depths[-1])
     basins = [lattices[-1].basins]
     for parent, lattice in zip(parents[::-1], lattices[-2::-1], strict=True):
         basins.insert(0, basins[0][parent[: lattice.n_nodes]])
 
-    def local_std(number: int) -> Floats | None:
-        lattice = lattices[depths[number]]
-        return roughness and roughness(
-            number, lattice.centres(0) - margin, lattice.centres(1) - padding[1][0]
-        )
+    fields = [lattices[depth] for depth in depths]
+    places = [(lattice.centres(0) - margin, lattice.centres(1) - padding[1][0]) for lattice in fields]
+    layout = Layout(padded, -margin, inside, cells.ravel(), fields, places, transfers)
+    own_trend = _trend(model.trend if trend else None, fields[-1], basins[depths[-1]], grid)
+    prior = assembled_prior(model, grid, layout, own_trend, roughness)
+    return replace(prior, basins=_spread(basins[0], inside, padded.n_cells, -1))
 
+
+def assembled_prior(
+    model: DGMRF,
+    grid: Grid,
+    layout: Layout,
+    trend: tuple[sparse.csr_array, Floats],
+    roughness: Roughness | None,
+) -> Prior:
+    """``trend`` is its basis on the coarsest level's lattice, and the prior std of its coefficients."""
+    (height, widths), (trend_basis, trend_std) = relative_cell_size(grid, model), trend
+    padded, first_row, inside, cells, fields, places, transfers = layout
+    depths = [level.spacing.bit_length() - 1 for level in model.levels]
     # Each field is interpolated from the next, and the coarsest from the trend.
-    lifts = [
-        reduce(product, transfers[finer:coarser]) for finer, coarser in zip(depths, depths[1:], strict=False)
-    ]
-    trend_basis, trend_std = _trend(
-        model.trend if trend else None, lattices[depths[-1]], basins[depths[-1]], grid
-    )
+    lifts = [reduce(product, transfers[finer:coarser]) for finer, coarser in pairwise(depths)]
     lifts.append(trend_basis)
     starts = np.cumsum([0, *(lift.shape[1] for lift in lifts)]).tolist()
 
     def placed(matrix: sparse.csr_array, number: int) -> sparse.csr_array:
-        arrays = matrix.data, matrix.indices + starts[number] if number else matrix.indices, matrix.indptr
-        return sparse.csr_array(arrays, (matrix.shape[0], starts[-1]))
+        return shifted(matrix, starts[number], starts[-1])
+
+    def widths_at(rows: NDArray) -> Floats:
+        return np.interp(rows, np.arange(widths.size), widths)
+
+    def local_std(number: int) -> Floats | None:
+        return roughness and roughness(number, *places[number])
 
     roots = []
-    for number, level in enumerate(model.levels[1:], 1):
-        lattice = lattices[depths[number]]
+    for number, (level, lattice) in enumerate(zip(model.levels[1:], fields[1:], strict=True), 1):
         identity = sparse.eye_array(lattice.n_nodes, format="csr")
         own = placed(identity, number - 1) - placed(lifts[number], number)
-        own_widths = np.interp(lattice.centres(0), np.arange(shape[0]), widths)
-        roots.append(_coarse_stack(level, lattice, height, own_widths, local_std(number)) @ own)
+        roots.append(
+            _coarse_stack(level, lattice, height, widths_at(places[number][0]), local_std(number)) @ own
+        )
     roots.append(
         placed(sparse.diags_array(1 / trend_std, format="csr", shape=(trend_std.size,) * 2), len(lifts) - 1)
     )
 
     stack, fine_std = model.levels[0].layers, local_std(0)
+    fine_widths = widths_at(first_row + np.arange(padded.shape[0]))
     return Prior(
-        [RasterLayer(layer, padded, height, widths, i == len(stack)) for i, layer in enumerate(stack, 1)],
+        [
+            RasterLayer(layer, padded, height, fine_widths, i == len(stack))
+            for i, layer in enumerate(stack, 1)
+        ],
         _spread_rows(placed(lifts[0], 0), inside, padded.n_cells),
         compact(sparse.vstack(roots, format="csr")),
-        cells.ravel(),
+        cells,
         [_spread_rows(transfers[0], inside, padded.n_cells), *transfers[1:]],
         depths[1:],
         trend_std.size,
-        _spread(basins[0], inside, padded.n_cells, -1),
         roughness=None if fine_std is None else _spread(fine_std, inside, padded.n_cells, 1),
     )
 
 
-def _pyramid(
+def shifted(matrix: sparse.csr_array, start: int, width: int) -> sparse.csr_array:
+    """With its columns from ``start`` on, among ``width``."""
+    arrays = matrix.data, matrix.indices + start if start else matrix.indices, matrix.indptr
+    return sparse.csr_array(arrays, (matrix.shape[0], width))
+
+
+def pyramid(
     finest: Lattice, depth: int
 ) -> tuple[list[Lattice], list[sparse.csr_array], list[NDArray[np.int32]]]:
     """Halve at least ``depth`` times, and on until the lattice is tiny."""
