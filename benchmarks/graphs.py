@@ -1,6 +1,5 @@
 """Graphs, polygons and points: accuracy and time, beside GPBoost and PyKrige."""
 
-import tracemalloc
 from functools import partial
 
 import geopandas as gpd
@@ -10,7 +9,7 @@ import xarray as xr
 from scipy import linalg
 
 import geogmrf
-from benchmarks.common import DATA, print_table, timed
+from benchmarks.common import DATA, peak_bytes, print_table, timed
 from geogmrf.inference.elbo import fit_elbo
 from geogmrf.inference.observations import Observations
 from geogmrf.kernels.threads import serial_blas
@@ -183,12 +182,7 @@ def scattered_points(n):
 def cost_per_point(n):
     """Microseconds, and peak bytes in arrays and Python objects. Tracing is slow, so it has its own run."""
     fill = partial(geogmrf.interpolate, scattered_points(n), "value")
-    seconds = timed(fill)[1]
-    tracemalloc.start()
-    fill()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return 1e6 * seconds / n, peak / n
+    return 1e6 * timed(fill)[1] / n, peak_bytes(fill) / n
 
 
 def scaling():

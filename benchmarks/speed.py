@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,7 @@ import xarray as xr
 
 import geogmrf
 from benchmarks import peers
-from benchmarks.common import print_table, timed, warm_up
+from benchmarks.common import peak_bytes, print_table, timed, warm_up
 from geogmrf.graphs.grid import Grid
 from geogmrf.model.dgmrf import Layer
 from geogmrf.model.raster_layer import RasterLayer
@@ -39,14 +38,6 @@ def process_seconds(*arguments, repeats=3, **environment):
     command = [sys.executable, *arguments]
     run = partial(subprocess.run, command, env=os.environ | environment, check=True, capture_output=True)
     return fastest(run, repeats)
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def start_up():

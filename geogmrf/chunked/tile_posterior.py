@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from geogmrf.chunked.noise import PlacedNoise, PlacedRandom
 from geogmrf.chunked.tile_prior import TilePrior
 from geogmrf.graphs.graph import Graph
-from geogmrf.inference.field_posterior import BATCH, MEAN_ERROR, MEDIAN_DEVIATION, FieldPosterior
+from geogmrf.inference.field_posterior import MEAN_ERROR, FieldPosterior, batches_needed
 from geogmrf.inference.observations import Observations
 from geogmrf.inference.system import System
 from geogmrf.kernels.device import Batch
@@ -99,5 +99,5 @@ class TilePosterior(FieldPosterior):
     def std(self, error: float = 0.04) -> Floats:
         if self._has_wide_gaps:
             # As many draws as any tile can need. With fewer than its neighbour, their edge would show.
-            self._sum_squares(int(np.ceil((MEDIAN_DEVIATION / error) ** 2 / 2 / BATCH)))
+            self._sum_squares(batches_needed(error))
         return super().std(error)

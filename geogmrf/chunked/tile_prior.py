@@ -15,7 +15,15 @@ from geogmrf.chunked.surroundings import Surroundings
 from geogmrf.chunked.windows import RATIO
 from geogmrf.kernels.sparse import compact
 from geogmrf.model.prior import Prior
-from geogmrf.model.raster_prior import MEAN_STD, SLOPE_STD, Layout, assembled_prior, pyramid, shifted
+from geogmrf.model.raster_prior import (
+    MEAN_STD,
+    SLOPE_STD,
+    Layout,
+    assembled_prior,
+    basis_by_basin,
+    pyramid,
+    shifted,
+)
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -95,9 +103,7 @@ def _trend_basis(around: Surroundings, basins: Integers, rows: Floats, columns: 
     grid, functions = around.windows.grid, [np.ones(rows.size)]
     for axis in grid.slope_axes if around.windows.model.trend == "linear" else ():
         functions.append(((rows, columns)[axis] - around.core[axis].start) / (max(grid.shape) / 2))
-    indices = np.add.outer(len(functions) * basins, np.arange(len(functions))).ravel()
-    arrays = np.stack(functions, axis=1).ravel(), indices, np.arange(0, indices.size + 1, len(functions))
-    return compact(sparse.csr_array(arrays, (rows.size, len(functions) * around.basins.size)))
+    return basis_by_basin(functions, basins, around.basins.size)
 
 
 def _node_sites(stream: int, patch: Patch) -> Sites:

@@ -39,6 +39,11 @@ KEPT_ANOMALY_ENTRIES = 1 << 25
 MEDIAN_DEVIATION = 0.6745
 
 
+def batches_needed(error: float, share: float = 1.0) -> int:
+    """For that median error of a std, where draws estimate ``share`` of the variance."""
+    return int(np.ceil((MEDIAN_DEVIATION * share / error) ** 2 / 2 / BATCH))
+
+
 def prior_for(model: DGMRF, graph: Graph, observations: Observations) -> Prior:
     if not model.is_directional:
         return replace(graph_prior(model, graph), roughness=local_std(model, graph, observations))
@@ -248,7 +253,7 @@ class FieldPosterior:
             n_batches, squares = self._squares
             sampled = squares[self._device_cells] / (BATCH * n_batches)
             share = float(xp.median(sampled[judged] / xp.maximum(sampled + known, 1e-300)[judged]))
-            wanted = int(np.ceil((MEDIAN_DEVIATION * share / error) ** 2 / 2 / BATCH))
+            wanted = batches_needed(error, share)
             if wanted <= n_batches:
                 return self._in_data_units(self.device.get(xp.sqrt(sampled + known)))
 

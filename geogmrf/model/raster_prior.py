@@ -186,10 +186,16 @@ def _trend(
         centres = lattice.centres(axis) / (max(grid.shape) / 2)
         functions.append(centres - (np.bincount(basins, centres) / counts)[basins])
         stds.append(SLOPE_STD)
-    columns = np.add.outer(len(stds) * basins, np.arange(len(stds))).ravel()
-    indptr = np.arange(0, columns.size + 1, len(stds))
-    basis = sparse.csr_array((np.stack(functions, axis=1).ravel(), columns, indptr))
-    return compact(basis), np.tile(stds, counts.size)
+    return basis_by_basin(functions, basins, counts.size), np.tile(stds, counts.size)
+
+
+def basis_by_basin(
+    functions: Sequence[Floats], basins: NDArray[np.integer], n_basins: int
+) -> sparse.csr_array:
+    """A column for each function in each basin, which is 0 in the others."""
+    columns = np.add.outer(len(functions) * basins, np.arange(len(functions))).ravel()
+    arrays = np.stack(functions, axis=1).ravel(), columns, np.arange(0, columns.size + 1, len(functions))
+    return compact(sparse.csr_array(arrays, (basins.size, len(functions) * n_basins)))
 
 
 def _spread(values: NDArray, inside: NDArray[np.intp], n_cells: int, elsewhere: int) -> NDArray:

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 
 from geogmrf.kernels.aggregates import greedy_aggregates
-from geogmrf.kernels.sparse import compact, product
+from geogmrf.kernels.sparse import compact, product, with_entries
 
 COARSEST_NODES = 300
 # An edge is strong for a node if it has this share of the weight of the node's heaviest.
@@ -70,4 +70,4 @@ def _smoothed(transfer: sparse.csr_array, adjacency: sparse.csr_array, steps: in
 
 def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
     data = matrix.data / np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
-    return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return with_entries(matrix, data)
