@@ -24,8 +24,8 @@ from geogmrf.chunked.survey import Survey, surveyed
 from geogmrf.chunked.tasks import Apart, even_spans, tile_spans
 from geogmrf.chunked.tile import Job
 from geogmrf.chunked.windows import Window, can_be_tiled
-from geogmrf.interface.conditioning import own_models
 from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.interface.gaussian import own_models
 from geogmrf.interface.options import Options
 
 _NOT_TILED = (

@@ -19,7 +19,7 @@ from geogmrf.chunked.tile_prior import far_data, placed_prior, rings_of
 from geogmrf.chunked.windows import Window, Windows, part_of, within
 from geogmrf.inference.field_posterior import LinearObservations, field_posterior
 from geogmrf.inference.slice_posterior import slice_seed
-from geogmrf.interface.conditioning import own_models
+from geogmrf.interface.gaussian import own_models
 from geogmrf.interface.options import is_empty
 from geogmrf.kernels.device import device_named
 from geogmrf.model.observations import Observations

@@ -18,8 +18,8 @@ from geogmrf.chunked.fitting import block_grid, mosaic, on_grid, with_wider_leve
 from geogmrf.chunked.source import ChunkedRaster, retiled
 from geogmrf.chunked.windows import RATIO
 from geogmrf.geometry.grid import Grid
-from geogmrf.interface.conditioning import stack_spacings
 from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.interface.gaussian import stack_spacings
 from geogmrf.interface.options import Options
 from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.interface.stack_model import stack_model

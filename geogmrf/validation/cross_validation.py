@@ -9,7 +9,7 @@ import pandas as pd
 
 from geogmrf.api import interpolate
 from geogmrf.inference.parts import selected
-from geogmrf.interface.conditioning import conditioned_on
+from geogmrf.interface.gaussian import conditioned_on
 from geogmrf.interface.options import Options, check_count, transformed
 from geogmrf.interface.posterior import check_std_error
 from geogmrf.interface.signatures import with_keywords_of
