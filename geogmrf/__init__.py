@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from geogmrf.plotting.training import plot_history
     from geogmrf.reopening import posterior_of
     from geogmrf.solvers.cg import ConvergenceError
-    from geogmrf.validation.cross_validation import CrossValidation, cross_validate
+    from geogmrf.validation.cross_validation import cross_validate
+    from geogmrf.validation.report import CrossValidation
     from geogmrf.validation.scores import score
 
 __version__ = "0.1.0"
@@ -54,7 +55,8 @@ _MODULES = {
     "reopening": ("posterior_of",),
     "validation.scores": ("score",),
     "solvers.cg": ("ConvergenceError",),
-    "validation.cross_validation": ("CrossValidation", "cross_validate"),
+    "validation.cross_validation": ("cross_validate",),
+    "validation.report": ("CrossValidation",),
 }
 
 

@@ -1,16 +1,17 @@
+import os
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("GEOGMRF_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
-        pytest.skip("the real data sets are not in ../shared/data")
+        pytest.skip(f"the real data sets are not in {SHARED_DATA}; set GEOGMRF_DATA")
     return SHARED_DATA
 
 

@@ -48,7 +48,7 @@ def test_scores_foretell_those_in_the_real_gaps():
     report, result = geogmrf.cross_validate(raster), geogmrf.interpolate(raster)
     actual = geogmrf.score(truth.where(raster.isnull()), result.posterior_mean, result.predictive_std)
     assert 0.6 < report.mae / actual.mae < 2.2
-    assert report.coverage > 0.85 and report.calibration[0.95] == report.coverage
+    assert 0.85 < report.coverage < 0.995 and report.calibration[0.95] == report.coverage
     assert len(report.folds) == 3 and "CRPS" in repr(report)
     figure = report.plot()
     np.testing.assert_array_equal(figure.axes[0].lines[0].get_ydata(), report.calibration)

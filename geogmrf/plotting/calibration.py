@@ -4,13 +4,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from geogmrf.plotting.style import new_figure
-from geogmrf.transforms import get_transform
+from geogmrf.plotting.style import new_figure, plain
 
 _MOST_POINTS = 5000
 
 
-def plot_calibration(calibration: pd.Series, predictions: pd.DataFrame, transform: str | None) -> Figure:
+def plot_calibration(
+    calibration: pd.Series, predictions: pd.DataFrame, transform: str | None, units: str
+) -> Figure:
     figure = new_figure(9, 4.4)
     curve, scatter = figure.subplots(1, 2)
     curve.plot(calibration.index, calibration, marker=".")
@@ -22,9 +23,11 @@ def plot_calibration(calibration: pd.Series, predictions: pd.DataFrame, transfor
         axis.set_major_formatter(PercentFormatter(1))
 
     shown = predictions.sample(min(len(predictions), _MOST_POINTS), random_state=0)
-    mean = get_transform(transform).moments(shown["mean"].to_numpy(), shown["std"].to_numpy())[0]
-    scatter.scatter(mean, shown["truth"], s=8, alpha=0.8 if len(shown) < 500 else 0.25, linewidths=0)
-    scatter.set(xlabel="Posterior mean", ylabel="Hidden value", title="Predictions")
+    suffix = plain(f" ({units})" if units else "")
+    scatter.scatter(
+        shown["prediction"], shown["truth"], s=8, alpha=0.8 if len(shown) < 500 else 0.25, linewidths=0
+    )
+    scatter.set(xlabel=f"Posterior mean{suffix}", ylabel=f"Hidden value{suffix}", title="Predictions")
     if transform == "log":
         scatter.set(xscale="log", yscale="log")
         scatter.tick_params(axis="x", which="both", labelrotation=45)

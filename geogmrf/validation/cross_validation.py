@@ -1,66 +1,35 @@
-"""Score the fill on observations that neither the fit nor the posterior has seen."""
+"""Score the fill on observations that the posterior has not seen."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from geogmrf.api import interpolate
 from geogmrf.inference.parts import selected
-from geogmrf.interface.gaussian import conditioned_on
-from geogmrf.interface.options import Options, check_count, transformed
+from geogmrf.inference.slice_posterior import Slice
+from geogmrf.interface.gaussian import Conditioned, conditioned_on
+from geogmrf.interface.options import Options, transformed
 from geogmrf.interface.posterior import check_std_error
+from geogmrf.interface.screening import screened
 from geogmrf.interface.signatures import with_keywords_of
 from geogmrf.io.base import Source
 from geogmrf.model.observations import Observations
 from geogmrf.progress import track
-from geogmrf.validation.holdout import Mask, hidden_rows, hidden_slices
-from geogmrf.validation.scores import Scores, coverage, score
+from geogmrf.validation.baselines import BASELINES, baselines
+from geogmrf.validation.folds import Folds, folds_of
+from geogmrf.validation.holdout import Mask
+from geogmrf.validation.records import Records
+from geogmrf.validation.report import CrossValidation, scores_of
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+Floats = NDArray[np.float64]
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation:
-    """Scores over all hidden values, in the data's units. The interval score and coverage are at 95%."""
-
-    mae: float
-    rmse: float
-    crps: float
-    interval_score: float
-    coverage: float
-    predictions: pd.DataFrame
-    """``fold``, ``slice``, ``row`` and ``truth`` of each hidden value, with the ``mean`` and ``std`` that
-    were predicted for it. Those two are on the transformed scale if there is a transform."""
-    transform: str | None = None
-
-    @property
-    def folds(self) -> pd.DataFrame:
-        """The scores of each fold, whose spread shows how far the overall ones can be trusted."""
-        scores = {fold: _score(part, self.transform) for fold, part in self.predictions.groupby("fold")}
-        return pd.DataFrame(list(scores.values()), pd.Index(scores, name="fold"))
-
-    @property
-    def calibration(self) -> pd.Series:
-        """The share of hidden values inside the central interval, by its nominal probability."""
-        truth, mean, std = (self.predictions[name].to_numpy() for name in ("truth", "mean", "std"))
-        levels = pd.Index([*np.arange(5, 100, 5) / 100, 0.99], name="nominal")
-        shares = [coverage(truth, mean, std, level, self.transform) for level in levels]
-        return pd.Series(shares, levels, name="coverage")
-
-    def plot(self) -> "Figure":
-        """The calibration curve, and predictions against the hidden values."""
-        from geogmrf.plotting.calibration import plot_calibration
-
-        return plot_calibration(self.calibration, self.predictions, self.transform)
-
-    def __repr__(self) -> str:
-        scores = Scores(self.mae, self.rmse, self.crps, self.interval_score, self.coverage)
-        folds = self.predictions["fold"].nunique()
-        return f"Cross-validation on {len(self.predictions):,} hidden values in {folds} fold(s)\n{scores}"
+# Up to so many hidden values get their joint covariance, at one solve each.
+MAX_EXACT_ROWS = 64
+_TOO_FEW = "There are too few observations to hide some and predict them from the others."
 
 
 @with_keywords_of(interpolate, but=("std",))
@@ -68,75 +37,119 @@ def cross_validate(
     data: Any,
     column: Hashable | None = None,
     *,
-    folds: int = 3,
+    folds: Any = None,
     hide: Hashable | None = None,
     std_error: float = 0.07,
     **keywords: Any,
 ) -> CrossValidation:
-    """Hide blocks shaped like the data's own gaps, fill them, and score the fill.
+    """Hide observations, predict them from the rest, and score that beside simple methods.
 
-    A raster without gaps gets cloud-shaped blocks.
+    Each observation of a table, of stations or on a graph is predicted once, and those at one place are
+    hidden together. A raster has blocks hidden that are shaped like its own gaps, or like clouds.
 
     Parameters
     ----------
     folds
-        Each hides up to about a fifth of the observations and fits a new model, unless ``model=`` gives one.
+        How many: by default 10, or 3 for a raster. Or your own, as the name of a column or a variable, or as
+        a label for each value; a missing label is never hidden. Each fold fits a new model, unless ``model=``
+        gives one. "loo" leaves one place out at a time, with one model that is fitted to all the data.
     hide
-        A dimension of a stack, such as "time", to hide whole dates along in place of blocks.
+        A dimension of a stack, such as "time", to hide whole dates. "gaps" hides blocks, as in a raster.
     """
-    check_count("folds", folds, 1)
     check_std_error(std_error)
     options = Options.of(keywords, data)
-    source = options.source(data, column)
-    slices = [transformed(one, options.scale) for one in source.slices]
-    rng = np.random.default_rng(options.seed)
-    if hide is not None and options.per_slice:
+    records = Records(data, column, options)
+    chosen = folds_of(records, folds, hide, options.seed)
+    if hide in records.source.stack.dims and options.per_slice:
         raise ValueError("With per_slice=True nothing is known of a hidden slice. Leave it or hide= out.")
-    masks = (
-        (hidden_rows(source.graph, slices, rng) for _ in range(folds))
-        if hide is None
-        else hidden_slices(source.stack, hide, slices, folds, rng)
-    )
+    fitting = "The model was given." if options.model else "The model was fitted anew for each fold."
+    if chosen.leaves_one_out and options.model is None:
+        if options.per_slice and len(records.values) > 1:
+            raise ValueError(
+                "Leave-one-out uses one model. Pass model= with per_slice=True, or select a slice."
+            )
+        model = _conditioned(records.source, records.source.slices, options).models[0]
+        options = replace(options, model=model, layers=None, levels=None, trend=None)
+        fitting = "The model was fitted once, to all the data."
     tables = [
-        table.assign(fold=fold)
-        for fold, hidden in enumerate(track(masks, "Cross-validating", folds))
-        for table in _predict_hidden(source, slices, options, std_error, hidden)
-        if len(table)
+        _predicted(records, hidden, options, std_error, chosen.leaves_one_out).assign(fold=label)
+        for label, hidden in zip(track(chosen.labels, "Cross-validating"), chosen.masks, strict=True)
+        if hidden.any()
     ]
-    if not tables:
-        raise ValueError("There are too few observations to hide some and predict them from the others.")
-    predictions = pd.concat(tables, ignore_index=True)
-    return CrossValidation(*_score(predictions, options.scale.name), predictions, options.scale.name)
+    # Hiding a basin's last observation leaves it without a prediction.
+    if not tables or (found := pd.concat(tables, ignore_index=True))["mean"].isna().all():
+        raise ValueError(_TOO_FEW)
+    predictions = _labelled(records, found[found["mean"].notna()], options, chosen)
+    scheme = chosen.scheme
+    if not chosen.leaves_one_out:
+        scheme = f"{len(tables)} {scheme.replace(' ', 's ', len(tables) > 1)}"
+    description = f"Cross-validation of {len(predictions):,} values: {scheme}. {fitting}"
+    if lost := len(found) - len(predictions):
+        description += f" Another {lost:,} had no observation to be predicted from."
+    name = options.scale.name
+    return CrossValidation(*scores_of(predictions, name), predictions, name, description, records.units)
 
 
-def _predict_hidden(
-    source: Source,
-    slices: Sequence[Observations],
-    options: Options,
-    std_error: float,
-    masks: Sequence[Mask],
-) -> Iterator[pd.DataFrame]:
-    kept = [
-        replace(one, values=np.where(mask, np.nan, one.values))
-        for one, mask in zip(slices, masks, strict=True)
-    ]
-    whole = conditioned_on(source, kept, options).field
-    for number, mask in enumerate(masks):
-        if not mask.any():
-            continue
-        field = selected(whole, [number], mask.size)
-        # Hiding a basin's last observation leaves it without a prediction.
-        rows = np.flatnonzero(mask & ~np.isnan(field.mean))
-        yield pd.DataFrame(
-            {
-                "slice": number,
-                "row": rows,
-                "truth": source.slices[number].values[rows],
-                "mean": field.mean[rows],
-                "std": np.hypot(field.std(std_error), field.noise_std)[rows],
-            }
-        )
+def _conditioned(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
+    return conditioned_on(
+        source, screened(source, [transformed(one, options.scale) for one in slices]), options
+    )
 
 
-def _score(predictions: pd.DataFrame, transform: str | None) -> Scores:
-    return score(predictions["truth"], predictions["mean"], predictions["std"], transform)
+def _predicted(
+    records: Records, hidden: Mask, options: Options, std_error: float, one_out: bool
+) -> pd.DataFrame:
+    """The mean and predictive std of each hidden value on the model's scale, and the baselines."""
+    source, kept = records.source, np.where(hidden, np.nan, records.values)
+    if np.isnan(kept).all():
+        raise ValueError(f"{_TOO_FEW} One fold holds them all.")
+    slices = [replace(one, values=values) for one, values in zip(source.slices, kept, strict=True)]
+    (numbers, rows), truth = np.nonzero(hidden), records.values[hidden]
+    needed = np.unique(numbers)
+    field = selected(_conditioned(source, slices, options).field, needed.tolist(), hidden.shape[1])
+    own = np.flatnonzero(hidden[needed])
+    known = np.array([transformed(source.slices[i], options.scale).row_noise for i in needed]).flat[own]
+    mean, noise = field.mean[own], np.where(np.isnan(known), field.noise_std[own], known)
+    if one_out and own.size <= MAX_EXACT_ROWS and not np.isnan(mean).any():
+        measured = options.scale.forward(truth)
+        errors, std = _given_other_sites(field, own, measured - mean, noise, records.sites[rows])
+        mean = measured - errors
+    else:
+        std = np.hypot(field.std(std_error)[own], noise)
+    table = pd.DataFrame({"slice": numbers, "row": rows, "truth": truth, "mean": mean, "std": std})
+    return table.assign(**baselines(records, hidden, one_out))
+
+
+def _given_other_sites(
+    field: Slice, rows: NDArray[np.int64], errors: Floats, noise: Floats, sites: NDArray[np.int64]
+) -> tuple[Floats, Floats]:
+    """The errors and predictive stds that are left once each site has also seen the other hidden ones."""
+    picking = np.zeros((field.mean.size, rows.size))
+    picking[rows, np.arange(rows.size)] = 1
+    covariance = field.covariance(picking)[rows] + np.diag(noise**2)
+    left, variances = errors.copy(), covariance.diagonal().copy()
+    for site in np.unique(sites):
+        own = sites == site
+        across = covariance[np.ix_(~own, own)]
+        weights = np.linalg.pinv(covariance[np.ix_(~own, ~own)], 1e-8) @ across
+        left[own] -= errors[~own] @ weights
+        variances[own] -= (across * weights).sum(axis=0)
+    return left, np.sqrt(np.maximum(variances, 0))
+
+
+def _labelled(records: Records, found: pd.DataFrame, options: Options, folds: Folds) -> pd.DataFrame:
+    """In the order of the user's data, with their labels."""
+    found = found.iloc[np.argsort(records.positions[found["slice"], found["row"]], kind="stable")]
+    columns = {name: found[name].to_numpy() for name in ("fold", "slice", "row", "truth", "mean", "std")}
+    truth, mean, std = columns["truth"], columns["mean"], columns["std"]
+    if folds.leaves_one_out:
+        columns["fold"] = pd.factorize(records.sites[columns["row"]])[0]
+    prediction = options.scale.moments(mean, std)[0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        zscore = (options.scale.forward(truth) - mean) / std
+    columns |= {"prediction": prediction, "residual": truth - prediction, "zscore": zscore}
+    # Where a baseline has nothing to go by, the one before it stands in.
+    able = [name for name in BASELINES if name in found and found[name].notna().any()]
+    columns |= {name: own.to_numpy() for name, own in found[able].ffill(axis=1).items()}
+    table = records.table(columns["slice"], columns["row"])
+    return table.drop(columns=list(BASELINES), errors="ignore").assign(**columns)

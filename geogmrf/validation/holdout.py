@@ -1,9 +1,8 @@
 """Choose observations to hide, in blocks shaped like the data's own gaps."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
@@ -32,23 +31,6 @@ def hidden_rows(graph: Graph, slices: Sequence[Observations], rng: np.random.Gen
         hidden if 0 < hidden.sum() < known.sum() else _scattered(known, rng)
         for hidden, known in zip(chosen, observed, strict=True)
     ]
-
-
-def hidden_slices(
-    stack: xr.DataArray, dim: Hashable, slices: Sequence[Observations], folds: int, rng: np.random.Generator
-) -> Iterator[list[Mask]]:
-    """For each fold, all observed rows at some steps along ``dim``. Folds take the steps in turn."""
-    if dim not in stack.dims:
-        raise ValueError(f"hide= takes a dimension of the stack, one of {list(stack.dims)}, not {dim!r}.")
-    observed = [~np.isnan(one.values) for one in slices]
-    numbers = stack.transpose(dim, ...).values.reshape(stack.sizes[dim], -1)
-    steps = rng.permutation([own for own in numbers if any(observed[number].any() for number in own)])
-    if len(steps) < 2:
-        raise ValueError(f"Only one step along {dim!r} has observations, so none can be hidden.")
-    count = max(int(HIDDEN_SHARE * len(steps)), 1)
-    for fold in range(folds):
-        hidden = set(steps.take(range(fold * count, (fold + 1) * count), axis=0, mode="wrap").flat)
-        yield [known & (number in hidden) for number, known in enumerate(observed)]
 
 
 def _scattered(observed: Mask, rng: np.random.Generator) -> Mask:
