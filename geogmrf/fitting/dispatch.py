@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from geogmrf.geometry.grid import Grid
-from geogmrf.geometry.network import Space, as_network
+from geogmrf.geometry.network import Points, Space, as_network
 from geogmrf.kernels.memory import memory_advice
 from geogmrf.kernels.threads import serial_blas
 from geogmrf.model import defaults
@@ -61,6 +61,10 @@ def fit_model(
             from geogmrf.fitting.raster_fit import fit_raster
 
             model = fit_raster(space, slices, layers=layers, levels=levels, trend=trend, device=device)
+        elif isinstance(space, Points) and method == "likelihood" and layers is None and len(slices) == 1:
+            from geogmrf.fitting.point_fit import fit_points
+
+            model = fit_points(space, slices[0])
         elif method == "elbo":
             from geogmrf.fitting.elbo import fit_elbo
 

@@ -41,14 +41,18 @@ def first_rows(row_nodes: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def point_layout(places: Places, method: str = "delaunay", k: int = 6, weights: str = "distance") -> Layout:
+    rows, row_nodes = places.distinct()
+    return Layout(places[rows], row_nodes, point_edges(places[rows], method, k, weights))
+
+
+def point_edges(places: Places, method: str = "delaunay", k: int = 6, weights: str = "distance") -> Edges:
+    """Between distinct places."""
     from geogmrf.geometry.points import delaunay_pairs, nearest_pairs
 
     _check_choice("method", method, ("delaunay", "nearest"))
     _check_choice("weights", weights, ("distance", "binary"))
-    rows, row_nodes = places.distinct()
-    places = places[rows]
     pairs = delaunay_pairs(places) if method == "delaunay" else nearest_pairs(places, k)
-    return Layout(places, row_nodes, _weighted(pairs, places, weights, power=1))
+    return _weighted(pairs, places, weights, power=1)
 
 
 def polygon_layout(
@@ -84,8 +88,6 @@ def default_layout(features: "Features", is_observed: NDArray[np.bool_]) -> Layo
     """Contiguity for polygons that mostly touch, and otherwise a triangulation of the centres."""
     from scipy.sparse.csgraph import connected_components
 
-    if not features.are_polygons:
-        return point_layout(features.centres)
     layout = polygon_layout(features)
     component = connected_components(symmetric_matrix(layout.edges, len(layout.places)), directed=False)[1]
     sizes = np.bincount(component)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from geogmrf.geometry.edges import Edges, checked_edges, grid_edges, labelled_nodes, symmetric_matrix
 from geogmrf.geometry.grid import Grid
-from geogmrf.geometry.network import Network, Space
+from geogmrf.geometry.network import Network, Points, Space
 from geogmrf.geometry.places import Places
 from geogmrf.geometry.spatial import Layout, first_rows, point_layout, polygon_layout
 
@@ -29,9 +29,13 @@ class Graph:
     """The user's label of each node or, where there are ``row_nodes``, of each row."""
     grid: Grid | None = None
     """Set for rasters, which store no edge list."""
+    points: Points | None = None
+    """Set for the points of a table, which store none either."""
 
     @property
     def n_nodes(self) -> int:
+        if self.points is not None:
+            return self.points.n_nodes
         return self.dataset.sizes["node"] if self.grid is None else self.grid.n_cells
 
     @property
@@ -51,11 +55,13 @@ class Graph:
     @cached_property
     def space(self) -> Space:
         """Without labels, as the numerical core takes it."""
-        return Network(self.adjacency()) if self.grid is None else self.grid
+        return self.grid or self.points or Network(self.adjacency())
 
     def edges(self) -> Edges:
         if self.grid is not None:
             return grid_edges(self.grid)
+        if self.points is not None:
+            return self.points.edges
         return Edges(*(self.dataset[name].values for name in Edges._fields))
 
     def adjacency(self) -> sparse.csr_array:
@@ -65,6 +71,12 @@ class Graph:
     @classmethod
     def from_grid(cls, grid: Grid, dataset: xr.Dataset | None = None) -> Graph:
         return cls(xr.Dataset() if dataset is None else dataset, pd.RangeIndex(grid.n_cells), grid)
+
+    @classmethod
+    def from_places(cls, places: Places, units: str, index: pd.Index) -> Graph:
+        """Rows with the labels ``index``, as places in continuous space."""
+        rows, row_nodes = places.distinct()
+        return cls(xr.Dataset({"row_node": ("row", row_nodes)}), index, points=Points(places[rows], units))
 
     @classmethod
     def from_raster(cls, raster: xr.DataArray, domain: object = None) -> Graph:
@@ -127,6 +139,7 @@ class Graph:
             dataset = _edge_dataset(layout.edges, index[first_rows(layout.row_nodes)])
             dataset["row_node"] = "row", layout.row_nodes
         x, y = layout.places.xy.T
+        dataset.attrs["lonlat"] = int(layout.places.lonlat)
         return cls(dataset.assign_coords(x=("node", x), y=("node", y)), index)
 
     @classmethod

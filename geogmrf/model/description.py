@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from geogmrf.model.parameters import Level, Model
+from geogmrf.model.matern import correlation
+from geogmrf.model.parameters import Level, Model, PointLayer
 from geogmrf.model.spectrum import Frequencies
 
 
 def describe(model: Model) -> str:
     transform = f", on the {model.transform} scale" if model.transform else ""
     lines = [f"<DGMRF: {model.trend} trend, noise std {model.noise_std:.3g}{transform}>"]
+    if model.is_continuous:
+        return "\n".join(lines + _covariance_lines(model))
     if not model.is_directional:
         lines += [
             f"  layer {number}: neighbours' weight {-layer.beta / layer.alpha:.4g}, "
@@ -25,6 +28,31 @@ def describe(model: Model) -> str:
             + (", varying roughness" if level.roughness_exponent else "")
         )
     return "\n".join(lines)
+
+
+def _covariance_lines(model: Model) -> list[str]:
+    layer: PointLayer = model.levels[0].layers[0]
+    longest, nugget = overall_range(layer), model.noise_std**2 + (model.scale * layer.micro_std) ** 2
+    return [
+        f"  range {_rounded(longest)} by {_rounded(longest / layer.anisotropy)} {model.units}, "
+        f"longest at {round(layer.azimuth) % 180}° from north, "
+        f"sill {_rounded(model.scale**2 * layer.sill + model.noise_std**2)}, nugget {_rounded(nugget)}"
+        + (", varying roughness" if layer.roughness_weight else ""),
+        *(
+            f"  Matérn {part.smoothness}: partial sill {_rounded((model.scale * part.std) ** 2)}, "
+            f"range {_rounded(part.range)} {model.units}"
+            for part in layer.parts
+        ),
+    ]
+
+
+def overall_range(layer: PointLayer) -> float:
+    """Where the correlation of all parts together falls to exp(-2), along the azimuth."""
+    own = [part.range for part in layer.parts]
+    distances = np.geomspace(2 * max(own), min(own) / 2, 1000)
+    each = [correlation(distances, part.range, part.smoothness) for part in layer.parts]
+    together = np.average(each, 0, [part.std**2 for part in layer.parts])
+    return float(np.interp(np.exp(-2), together, distances))
 
 
 def ranges(level: Level, cell_size: tuple[float, float]) -> tuple[float, float, float]:

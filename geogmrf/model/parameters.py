@@ -34,7 +34,37 @@ class RasterLayer:
         return along_x + rising + falling, along_y + rising + falling, rising - falling
 
 
-Layer = TypeVar("Layer", RasterLayer, GraphLayer)
+@dataclass(frozen=True)
+class Matern:
+    """One part of the covariance of a field at points."""
+
+    std: float
+    range: float
+    """Where the correlation falls to about 0.14 along the azimuth, in the model's units."""
+    smoothness: float
+    """0.5, 1.5 or 2.5."""
+
+
+@dataclass(frozen=True)
+class PointLayer:
+    """The triangular layer that whitens a field in continuous space, given by that field's covariance."""
+
+    parts: tuple[Matern, ...]
+    micro_std: float = 0.0
+    """Of what belongs to a place, and is shared with no other."""
+    anisotropy: float = 1.0
+    """The longest range over the shortest."""
+    azimuth: float = 0.0
+    """Of the longest range, in degrees from +y towards +x."""
+    roughness_weight: float = 0.0
+    """What each measurement nearby counts for the local variance, beside the model's. 0 is stationary."""
+
+    @property
+    def sill(self) -> float:
+        return sum(part.std**2 for part in self.parts) + self.micro_std**2
+
+
+Layer = TypeVar("Layer", RasterLayer, GraphLayer, PointLayer)
 
 
 @dataclass(frozen=True)
@@ -52,7 +82,8 @@ class Level(Generic[Layer]):
     def range_in_cells(self) -> float:
         """Where the correlation falls to about 0.14, in this level's own cells. For raster layers."""
         # The Matérn rule, range² = 8 nu / kappa², with each layer adding its share of the smoothness.
-        squares = [-layer.beta / 4 / (layer.alpha + layer.beta) for layer in self.layers]
+        layers: tuple[Any, ...] = self.layers
+        squares = [-layer.beta / 4 / (layer.alpha + layer.beta) for layer in layers]
         return math.sqrt(8 * max(2 * sum(squares) - max(squares), 0))
 
 
@@ -80,3 +111,8 @@ class Model:
     def is_directional(self) -> bool:
         """Whether the layers are a raster's, with a weight for each direction, and not a graph's."""
         return isinstance(self.levels[0].layers[0], RasterLayer)
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether it is a covariance between points, whose one layer is a PointLayer."""
+        return isinstance(self.levels[0].layers[0], PointLayer)

@@ -6,11 +6,11 @@ from dataclasses import MISSING, asdict, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
-from geogmrf.model.parameters import GraphLayer, Layer, Model, RasterLayer
+from geogmrf.model.parameters import GraphLayer, Layer, Model, PointLayer, RasterLayer
 from geogmrf.transforms import TRANSFORMS
 
 FORMAT = "geogmrf-model"
-VERSION = 1
+VERSION = 2
 MAX_SPACING = 4**12
 
 
@@ -36,7 +36,8 @@ def model_from_json(text: str | bytes, origin: str) -> Model:
             "Upgrade geogmrf."
         )
     try:
-        if version != VERSION:
+        # Version 2 only adds to version 1.
+        if version not in (1, VERSION):
             raise ValueError(f"its version is {version!r}")
         model = _build(Model, document.get("model"), "model")
         _check(model)
@@ -75,6 +76,8 @@ def _layer(document: Any) -> tuple[type, Any]:
     """Its type, and its fields. Files may list those of the other type too, at their defaults."""
     if not isinstance(document, dict):
         return GraphLayer, document
+    if "parts" in document:
+        return PointLayer, document
     is_raster = document.get("weights") is not None
     unused = {"gamma": 0.5, "bias": 0.0} if is_raster else {"weights": None}
     own = {name: value for name, value in document.items() if name not in unused or value != unused[name]}
@@ -89,6 +92,7 @@ def _check(model: Model) -> None:
     spacings = [level.spacing for level in levels]
     rules = {
         "its layers must all be a raster's or all a graph's": len(set(map(type, layers))) == 1,
+        "a model of points has one layer": not model.is_continuous or len(layers) == 1,
         "a graph's model has one level and a constant trend": model.is_directional
         or (len(levels) == 1 and model.trend == "constant"),
         "the levels' spacings must be rising powers of 2, from 1": spacings[0] == 1
@@ -104,14 +108,19 @@ def _check(model: Model) -> None:
         "roughness_exponent must lie from 0 to 1": all(
             0 <= level.roughness_exponent <= 1 for level in levels
         ),
-        "each layer needs |beta| below alpha": all(abs(layer.beta) < layer.alpha for layer in layers),
-        "a layer's gamma or weights are impossible": all(map(_is_possible, layers)),
+        "each layer needs |beta| below alpha": all(
+            isinstance(layer, PointLayer) or abs(layer.beta) < layer.alpha for layer in layers
+        ),
+        "a layer's gamma or weights are impossible, or its covariance is": all(map(_is_possible, layers)),
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         raise ValueError(broken[0])
 
 
-def _is_possible(layer: GraphLayer | RasterLayer) -> bool:
+def _is_possible(layer: GraphLayer | RasterLayer | PointLayer) -> bool:
+    if isinstance(layer, PointLayer):
+        parts = [min(one.std, one.range) > 0 and one.smoothness in (0.5, 1.5, 2.5) for one in layer.parts]
+        return all(parts or [False]) and min(layer.micro_std, layer.anisotropy - 1, layer.roughness_weight) >= 0
     if isinstance(layer, GraphLayer):
         return 0 <= layer.gamma <= 1
     # These make the layer positive definite.

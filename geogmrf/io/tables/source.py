@@ -59,8 +59,10 @@ class FrameSource(Stacked):
         if self.stack.ndim:
             self._attributes[TIME_ATTRIBUTE] = str(time)
         self.geometry = required_geometry(frame) if graph is None else table_geometry(frame)
-        if graph is None:
+        if graph is None and self._features.are_polygons:
             graph = Graph.from_layout(default_layout(self._features, ~np.isnan(values)), frame.index)
+        elif graph is None:
+            graph = Graph.from_places(self._features.centres, _map_units(self.crs), frame.index)
         self.graph, self.covariate_names = graph, tuple(columns)
         is_level = self.stack.ndim and frame.index.nlevels > graph.index.nlevels and time in frame.index.names
         nodes = _row_nodes(frame.index.droplevel(time) if is_level else frame.index, graph)
@@ -134,6 +136,13 @@ class FrameSource(Stacked):
         if region is None and self.geometry is None:
             return np.ones(self.rows.size)
         return self._features[self.rows].areas(region, self.slices[0].row_nodes)
+
+
+def _map_units(crs: "CRS | None") -> str:
+    """Those in which distances are measured."""
+    if crs is None or not crs.axis_info:
+        return "map units"
+    return "km" if crs.is_geographic else crs.axis_info[0].unit_name.replace("kilo", "k").replace("metre", "m")
 
 
 def _row_nodes(labels: pd.Index, graph: Graph) -> NDArray[np.int64]:

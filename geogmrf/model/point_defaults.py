@@ -1,0 +1,32 @@
+"""Every statistical choice for points that is not fitted.
+
+Variances are shares of what covariates and known noise leave. A prior is a centre and a std on a log scale.
+"""
+
+# A rough part and a smooth one. Their shares stand for a smoothness, and their ranges for two scales.
+SMOOTHNESSES = (0.5, 2.5)
+VARIANCE_PRIORS = ((0.4, 2.0), (0.4, 2.0))
+# As shares of the data's extent.
+RANGE_PRIORS = ((0.5, 1.0), (0.25, 1.0))
+NOISE_PRIOR, MICRO_PRIOR = (0.05, 2.0), (0.01, 2.0)
+# Data say little about the total variance where the range is long. Far from them it is all that counts.
+TOTAL_SPREAD = 0.5
+ANISOTROPY_SPREAD = 0.3
+VARIANCE_LIMITS, RANGE_LIMITS, MAX_ANISOTROPY = (1e-10, 10.0), (1e-6, 3.0), 5.0
+# The prior variance of the field's mean about the data's.
+MEAN_VARIANCE = 0.25
+# Points on the globe have a direction in common if their unit vectors have a mean of this length.
+REGIONAL = 0.8
+
+# Up to so many places the algebra is dense and exact: in a fit, for means and stds, and for draws.
+DENSE_FIT, DENSE_POSTERIOR, DENSE_PRIOR = 200, 1000, 1000
+# Beyond that, a block takes so many neighbours of each of its places.
+NEAR_FIT, NEAR_POSTERIOR, NEAR_PRIOR = 10, 20, 12
+# A fit looks at so many blocks of all places, and so many more each time that they are thinned so much.
+FIT_BLOCKS, THINNED_BLOCKS, THINNING = 40, 8, 8
+
+# Roughness is a mean over so many places, each of which reaches about as far as its nth neighbour.
+ROUGHNESS_COUNT, ROUGHNESS_REACH = 24, 8
+# The weights that a place's own roughness may have beside the overall one, and what the best must gain.
+ROUGHNESS_WEIGHTS, ROUGHNESS_PRICE = (0.05, 0.1, 0.2, 0.4, 0.8), 2.0
+ROUGHNESS_LIMITS = (0.05, 100.0)
