@@ -79,7 +79,7 @@ def changed(**fields):
         (VERSION_1.read_bytes()[:200], "truncated"),
         (b"\x80\x04\x95", "not a geogmrf model"),
         (b"[1]", "not a geogmrf model"),
-        (b'{"format": "geogmrf-model", "version": 2}', "version 2.*newer"),
+        (b'{"format": "geogmrf-model", "version": 3}', "version 3.*newer"),
         (changed(noise_std="low"), "damaged.*noise_std"),
         (changed(levels=[]), "damaged.*level"),
         (changed(colour="red"), "damaged.*colour"),

@@ -52,7 +52,11 @@ def fit_points(points: Points, observations: Observations) -> Model:
     layer = replace(layer_of(best.vector), roughness_weight=innovations.fitted_weight())
     if low[MICRO] == high[MICRO]:
         layer = replace(layer, micro_std=0.0)
-    noise = np.exp(best.vector[NOISE] / 2) if data.shares.any() else np.nanmedian(observations.row_noise[~np.isnan(observations.values)])
+    noise = (
+        np.exp(best.vector[NOISE] / 2)
+        if data.shares.any()
+        else np.nanmedian(observations.row_noise[~np.isnan(observations.values)])
+    )
     history = (best.value - sum(gains) + np.cumsum([0, *gains])) / best.innovations.size
     return Model((Level((layer,)),), float(noise), units=points.units, history=tuple(history.tolist()))
 
@@ -69,8 +73,8 @@ def _unexplained_variance(observations: Observations, n_nodes: int) -> float:
         residuals = values - design @ np.linalg.lstsq(weighted @ design, weighted @ values)[0]
         excess = residuals**2 * values.size / (values.size - design.shape[1]) - known
         error = np.sqrt(2 / (weights @ weights)) * known.any()
-        variance = max(weights**2 @ excess / (weights @ weights), error, 1e-12)
-    return float(variance)
+        variance = float(np.max([weights**2 @ excess / (weights @ weights), error, 1e-12]))
+    return variance
 
 
 def _sample(data: PointData, coordinates: Floats) -> tuple[list[Term], Floats]:
@@ -92,7 +96,9 @@ def _prior(data: PointData, extent: float, is_global: bool) -> tuple[Prior, Floa
     """With the least and the most of each parameter."""
     priors = *defaults.VARIANCE_PRIORS, *defaults.RANGE_PRIORS, defaults.NOISE_PRIOR, defaults.MICRO_PRIOR
     table = np.array([(centre, *defaults.VARIANCE_LIMITS) for centre, _ in priors]) * data.variance
-    table[RANGES] = extent * np.array([(centre, *defaults.RANGE_LIMITS) for centre, _ in priors[RANGES]])
+    table[RANGES] = extent * np.array(
+        [(centre, *defaults.RANGE_LIMITS) for centre, _ in defaults.RANGE_PRIORS]
+    )
     # Only repeats or known noise tell the micro-scale from the noise.
     is_idle = {NOISE: not data.shares.any(), MICRO: not (data.n_within or data.known.any())}
     for number in filter(is_idle.get, is_idle):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +45,9 @@ class Term(NamedTuple):
         members = block.without_later().members
         east, north, *up = (np.subtract.outer(axis, axis) for axis in coordinates[members].T)
         across, along = east**2 + sum(axis**2 for axis in up), north**2
-        return cls(data[members], block.own.start, np.array([across + along, across - along, 2 * east * north]))
+        return cls(
+            data[members], block.own.start, np.array([across + along, across - along, 2 * east * north])
+        )
 
 
 class _Whitened:
@@ -60,7 +62,7 @@ class _Whitened:
             for own in zip(sizes[RANGES], point_defaults.SMOOTHNESSES, strict=True)
         ]
         self._is_same = distances == 0
-        matrix = sum(size * part[0] for size, part in zip(sizes, self._parts, strict=False))
+        matrix: Any = sum(size * part[0] for size, part in zip(sizes, self._parts, strict=False))
         matrix[self._is_same] += sizes[MICRO] + matern.JITTER * sizes[VARIANCES].sum()
         matrix.flat[:: len(matrix) + 1] += term.data.noise(sizes[NOISE])
         self.whitening = whitening(matrix)

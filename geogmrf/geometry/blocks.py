@@ -1,4 +1,4 @@
-"""Scattered places in compact blocks, each with the places near it and a few at every doubling of distance."""
+"""Scattered places in compact blocks, each with its neighbours and a few at every doubling of distance."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -36,7 +36,7 @@ class Block(NamedTuple):
 class Blocks:
     """Places are numbered block by block, and from coarse to fine within each: number i is ``order[i]``.
 
-    Up to ``most_in_one`` places are one block. A larger set's blocks take ``n_near`` neighbours of each place.
+    Up to ``most_in_one`` places are one block. Otherwise a block takes ``n_near`` neighbours of each place.
     """
 
     def __init__(self, coordinates: Floats, most_in_one: int, n_near: int) -> None:
@@ -89,7 +89,7 @@ class Blocks:
                 yield Block(members, slice(position, position + stop - start))
 
     def homes(self, cells: Floats) -> tuple[Integers, Floats]:
-        """For other positions: the block of the nearest place, or in a gap a square, numbered after the blocks.
+        """For positions: the block of the nearest place, or in a gap a square, numbered after the blocks.
 
         A square is about as wide as it is far from all places. Each is a row of its centre and its side.
         """

@@ -121,7 +121,9 @@ class PointPosterior:
             root = whitening(covariance_matrix(self._layer, stretched, self._noise[block.members]))
             yield Neighbourhood(block, root, self._by_home[self._starts[number] : self._starts[number + 1]])
 
-    def _white_covariances(self, block: Block, root: Floats, nodes: Integers) -> Iterator[tuple[Integers, Floats]]:
+    def _white_covariances(
+        self, block: Block, root: Floats, nodes: Integers
+    ) -> Iterator[tuple[Integers, Floats]]:
         """Some nodes at a time, with their whitened covariances, of shape (nodes, members)."""
         members, step = self._stretched[self._data.nodes[block.members]], max(_PRODUCT // len(root), 64)
         for part in np.split(nodes, range(step, nodes.size, step)) if nodes.size else ():

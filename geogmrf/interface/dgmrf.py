@@ -39,18 +39,22 @@ class DGMRF(Model):
 
         if graph.grid is not None or "x" not in graph.dataset.coords:
             raise ValueError("The model was fitted on points. Pass a graph from Graph.from_points.")
-        places = Places(np.column_stack([graph.dataset.x, graph.dataset.y]), bool(graph.dataset.attrs["lonlat"]))
+        places = Places(
+            np.column_stack([graph.dataset.x, graph.dataset.y]), bool(graph.dataset.attrs["lonlat"])
+        )
         root = PointPrior(self.levels[0].layers[0], Frame.of(places).coordinates(places)).root() / self.scale
         return GMRF(precision := root.T @ root, precision.sum(axis=1) * self.offset)
 
     def variogram(self, distance: ArrayLike, azimuth: ArrayLike | None = None) -> NDArray[np.float64]:
         """Half the mean squared difference of two measurements that are so far apart, for a model of points.
 
-        ``distance`` is in the model's ``units``, and on lon/lat data it is the chord. ``azimuth`` is in degrees
-        from north, and by default that of the longest range. The covariance is ``variogram(inf)`` less this.
+        ``distance`` is in the model's ``units``, and on lon/lat data it is the chord. ``azimuth`` is in
+        degrees from north, by default that of the longest range. ``variogram(inf)`` is the sill.
         """
         if not self.is_continuous:
-            raise ValueError("Only a model of points has a variogram. Fit one without graph=, grid= or layers=.")
+            raise ValueError(
+                "Only a model of points has a variogram. Fit one without graph=, grid= or layers=."
+            )
         layer = self.levels[0].layers[0]
         angle = 0 if azimuth is None else np.radians(np.subtract(azimuth, layer.azimuth))
         stretched = np.abs(distance) * np.hypot(np.cos(angle), layer.anisotropy * np.sin(angle))

@@ -1,5 +1,6 @@
 """Measurements at points, pooled at each place."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,10 +37,13 @@ class Frame(NamedTuple):
 
     def coordinates(self, places: Places) -> Floats:
         # Not by BLAS, whose rounding depends on the row's position: one place must stay at distance 0.
-        return sum(np.outer(*pair) for pair in zip((places.cartesian - self.origin).T, self.axes.T, strict=True))  # type: ignore[return-value]
+        return sum(
+            np.outer(*pair) for pair in zip((places.cartesian - self.origin).T, self.axes.T, strict=True)
+        )  # type: ignore[return-value]
 
 
-class PointData(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PointData:
     """An entry is the mean of a place's rows that have known noise, or of those that have the model's."""
 
     nodes: NDArray[np.int64]
@@ -87,9 +91,9 @@ class PointData(NamedTuple):
         known, shares = ~has_model_noise / totals, has_model_noise / totals
         return cls(keys // 2, pooled, known, shares, within, n_within, centre, sizes, precision, variance)
 
-    def __getitem__(self, entries: NDArray[np.int64]) -> "PointData":  # type: ignore[override]
+    def __getitem__(self, entries: NDArray[np.int64]) -> "PointData":
         names = ("nodes", "columns", "known", "shares")
-        return self._replace(**{name: getattr(self, name)[entries] for name in names})
+        return replace(self, **{name: getattr(self, name)[entries] for name in names})
 
     def design(self, covariates: Floats) -> Floats:
         return np.column_stack([np.ones(len(covariates)), (covariates - self.centre[2:]) / self.sizes[2:]])

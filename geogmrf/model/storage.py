@@ -120,7 +120,9 @@ def _check(model: Model) -> None:
 def _is_possible(layer: GraphLayer | RasterLayer | PointLayer) -> bool:
     if isinstance(layer, PointLayer):
         parts = [min(one.std, one.range) > 0 and one.smoothness in (0.5, 1.5, 2.5) for one in layer.parts]
-        return all(parts or [False]) and min(layer.micro_std, layer.anisotropy - 1, layer.roughness_weight) >= 0
+        return (
+            all(parts or [False]) and min(layer.micro_std, layer.anisotropy - 1, layer.roughness_weight) >= 0
+        )
     if isinstance(layer, GraphLayer):
         return 0 <= layer.gamma <= 1
     # These make the layer positive definite.

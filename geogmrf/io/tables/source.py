@@ -142,7 +142,9 @@ def _map_units(crs: "CRS | None") -> str:
     """Those in which distances are measured."""
     if crs is None or not crs.axis_info:
         return "map units"
-    return "km" if crs.is_geographic else crs.axis_info[0].unit_name.replace("kilo", "k").replace("metre", "m")
+    return (
+        "km" if crs.is_geographic else crs.axis_info[0].unit_name.replace("kilo", "k").replace("metre", "m")
+    )
 
 
 def _row_nodes(labels: pd.Index, graph: Graph) -> NDArray[np.int64]:
