@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
-from geogmrf.interface.conditioning import conditioned
+from geogmrf.interface.conditioning import conditioned, models_for
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options, check_count
 from geogmrf.interface.posterior import STD_ERROR, Posterior, check_std_error
@@ -33,6 +33,7 @@ def interpolate(
     covariates: Any = None,
     domain: Any = None,
     noise_std: Any = None,
+    exposure: Any = None,
     transform: str | None = None,
     std: bool = True,
     std_error: float = STD_ERROR,
@@ -68,8 +69,12 @@ def interpolate(
         The others stay NaN and are barriers.
     noise_std
         Known measurement noise in the data's units: one number, or one for each observation.
+    exposure
+        Says that the values are Poisson counts among so many people, or in so much time or area: a name, an
+        array or one number. Results are of the rate per unit of it.
     transform
-        "log", "sqrt" or "logit". Results are on the original scale.
+        "log", "sqrt" or "logit". Results are on the original scale. A 0 under "sqrt", and a 0 or 1 under
+        "logit", says that the field is at or beyond that bound.
     std
         False leaves out the stds, which take most of the time.
     std_error
@@ -105,6 +110,7 @@ def interpolate(
         covariates=covariates,
         domain=domain,
         noise_std=noise_std,
+        exposure=exposure,
         transform=transform,
         layers=layers,
         levels=levels,
@@ -142,7 +148,8 @@ def interpolate(
 def fit(data: Any, column: Hashable | None = None, **keywords: Any) -> DGMRF:
     """Fit one model, to save or to use on other data."""
     options = Options.of(keywords, data)
-    return (_chunked(data, column, options) or conditioned(data, column, options, STD_ERROR)).model
+    chunked = _chunked(data, column, options)
+    return (chunked.models if chunked else models_for(options.source(data, column), options))[0]
 
 
 @with_keywords_of(interpolate, but=("std", "std_error"))

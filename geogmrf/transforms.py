@@ -3,7 +3,9 @@
 Everything here is elementwise, so it applies to any block of an array.
 """
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -15,12 +17,29 @@ Array: TypeAlias = NDArray[np.float64]
 # Of the intervals that are reported and scored.
 LEVEL = 0.95
 TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+# Tied least values that are this many times below the lower quartile of the rest may be a floor for zeros.
+FLOOR_RATIO = 100
 
 
 class Transform(ABC):
     """An increasing map from the data's scale to the model's."""
 
     name: str | None
+    bounds = -np.inf, np.inf
+    """On the model's scale. Beyond them the data stay at their least or greatest value."""
+
+    @property
+    def family(self) -> str | None:
+        """The name without any number that was taken from the data."""
+        return self.name and self.name.partition("(")[0]
+
+    def suited_to(self, samples: Sequence[Array]) -> "Transform":
+        """The one of its family for these values. Raises ValueError if a model of them would be absurd."""
+        return self
+
+    def censored_sides(self, values: Array) -> NDArray[np.int8]:
+        """For values on the model's scale: -1 at the lower bound, 1 at the upper, and 0 elsewhere."""
+        return (values >= self.bounds[1]).astype(np.int8) - (values <= self.bounds[0])
 
     @abstractmethod
     def forward(self, values: Array) -> Array:
@@ -84,6 +103,21 @@ class Log(Transform):
         )
         return np.log(values)
 
+    def suited_to(self, samples: Sequence[Array]) -> Transform:
+        values = np.concatenate([own[own > 0] for own in samples])
+        is_least = values == values.min(initial=np.inf)
+        if 1 < is_least.sum() < values.size:
+            rest = np.log(values[~is_least])
+            lower, upper = np.quantile(rest, [0.25, 0.75])
+            # Far out by Tukey's rule, and further below the rest than a detection limit would be.
+            if np.log(values.min()) < lower - max(3 * (upper - lower), np.log(FLOOR_RATIO)):
+                raise ValueError(
+                    f"{is_least.sum()} values are {values.min():g}, far below the rest, as if zeros had been "
+                    "raised to that. Under transform='log' the step down to them would give absurd fills. "
+                    "Set them to 0 and use transform='sqrt', or mask them."
+                )
+        return self
+
     def inverse(self, values: Array) -> Array:
         return np.exp(values)
 
@@ -102,6 +136,7 @@ class SquareRoot(Transform):
     """Where the model's field is negative the data are zero, as in a dry hour of a rain field."""
 
     name = "sqrt"
+    bounds = 0.0, np.inf
 
     def forward(self, values: Array) -> Array:
         self._refuse(values < 0, "non-negative values", "Mask them, or raise them to zero with clip.")
@@ -130,21 +165,42 @@ class SquareRoot(Transform):
 
 
 class Logit(Transform):
-    name = "logit"
+    """log((y + shift) / (1 - y + shift)). A shift makes 0 and 1 finite, so that they can be bounds."""
+
+    def __init__(self, shift: float = 0.0) -> None:
+        self.shift, self.name = shift, f"logit({shift:g})" if shift else "logit"
+        self.bounds = float(self._logit(np.zeros(()))), float(self._logit(np.ones(())))
+
+    def _logit(self, values: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(values + self.shift) - np.log(1 - values + self.shift)
+
+    def suited_to(self, samples: Sequence[Array]) -> Transform:
+        """The shift is q1² / q3, from the quartiles of the other values' distances to 0 or 1."""
+        distances = np.concatenate([np.minimum(own, 1 - own)[(own >= 0) & (own <= 1)] for own in samples])
+        if self.shift or distances.all():
+            return self
+        lower, upper = np.quantile(distances[distances > 0], [0.25, 0.75]) if distances.any() else (0.5, 0.5)
+        return Logit(float(f"{lower**2 / upper:.2g}"))
 
     def forward(self, values: Array) -> Array:
-        self._refuse(
-            (values <= 0) | (values >= 1),
-            "values strictly between 0 and 1",
-            "Divide percentages by 100, and move exact 0 and 1 inwards, as with clip(0.001, 0.999).",
+        self._refuse((values < 0) | (values > 1), "values from 0 to 1", "Divide percentages by 100.")
+        if not self.shift:
+            self._refuse(
+                (values == 0) | (values == 1),
+                "values strictly between 0 and 1, like those that the model was fitted to",
+                "Fit it to data with an exact 0 or 1, or with a shift as in transform='logit(0.01)'.",
+            )
+        return np.where(
+            values == 0, self.bounds[0], np.where(values == 1, self.bounds[1], self._logit(values))
         )
-        return special.logit(values)
 
     def inverse(self, values: Array) -> Array:
-        return special.expit(values)
+        inner = np.clip(special.expit(values) * (1 + 2 * self.shift) - self.shift, 0, 1)
+        return np.where(values <= self.bounds[0], 0, np.where(values >= self.bounds[1], 1, inner))
 
     def forward_noise(self, values: Array, noise_std: float | Array) -> float | Array:
-        return noise_std / (values * (1 - values))
+        return noise_std * (1 + 2 * self.shift) / ((values + self.shift) * (1 - values + self.shift))
 
     def moments(self, mean: Array, std: Array) -> tuple[Array, Array]:
         # No closed form. Even steps stay accurate at a wide std, where Gauss-Hermite nodes do not.
@@ -159,13 +215,15 @@ class Logit(Transform):
         return median + first, np.sqrt(np.maximum(second - first**2, 0))
 
     def threshold(self, value: float) -> float:
-        return special.logit(np.clip(value, 0, 1))
+        return -np.inf if value < 0 else np.inf if value >= 1 else float(self._logit(np.array(value)))
 
 
 TRANSFORMS: dict[str | None, Transform] = {t.name: t for t in (Identity(), Log(), SquareRoot(), Logit())}
 
 
 def get_transform(name: str | None) -> Transform:
+    if isinstance(name, str) and (shifted := re.fullmatch(r"logit\((\d+\.?\d*(e-\d+)?)\)", name)):
+        return Logit(float(shifted[1]))
     if not isinstance(name, str | None) or name not in TRANSFORMS:
         raise ValueError(f"transform={name!r} is not known. Choose from {list(TRANSFORMS)}.")
     return TRANSFORMS[name]

@@ -13,6 +13,7 @@ from geogmrf.geometry.network import Network, Space
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.disjoint_copies import disjoint_copies
 from geogmrf.io.base import Source
+from geogmrf.io.counts import as_rates, naming_exposure
 from geogmrf.io.devices import device_for, on_host
 from geogmrf.io.dispatch import open_source, places_dim, selected
 from geogmrf.io.graph import Graph
@@ -34,6 +35,7 @@ class Options:
     covariates: Any = None
     domain: Any = None
     noise_std: Any = None
+    exposure: Any = None
     transform: str | None = None
     model: DGMRF | None = None
     layers: int | None = None
@@ -50,6 +52,12 @@ class Options:
         device_named(self.device)
         if self.seed >= 2**63:
             raise ValueError(f"seed must be below 2**63, not {self.seed}.")
+        if self.exposure is not None:
+            if self.noise_std is not None or self.transform not in (None, "log"):
+                raise ValueError(
+                    "Counts have their own noise and scale. With exposure=, drop noise_std= and transform=."
+                )
+            object.__setattr__(self, "transform", "log")
         if self.model is None:
             return
         if not isinstance(self.model, DGMRF):
@@ -60,7 +68,9 @@ class Options:
             getattr(self, name) is not None for name in _FITTING_KEYWORDS
         ):
             raise ValueError("layers, levels, trend and method steer a fit. Leave them out with model=.")
-        if self.transform not in (None, self.model.transform):
+        if self.exposure is not None and self.model.transform != "log":
+            raise ValueError("Counts need a model of the log of their rate. Fit one with exposure=.")
+        if self.transform not in (None, self.model.transform, self.scale.family):
             raise ValueError(
                 f"The model was fitted with transform={self.model.transform!r}, not {self.transform!r}. "
                 "Leave transform= out, or fit again."
@@ -75,13 +85,32 @@ class Options:
 
     @property
     def companions(self) -> dict[str, Any]:
-        return on_host({"covariates": self.covariates, "domain": self.domain, "noise_std": self.noise_std})
+        """An exposure stands in the place of the noise."""
+        noise_std = self.noise_std if self.exposure is None else self.exposure
+        return on_host({"covariates": self.covariates, "domain": self.domain, "noise_std": noise_std})
 
     @property
     def scale(self) -> Transform:
         return get_transform(self.transform if self.model is None else self.model.transform)
 
+    def suited_to(self, slices: Sequence[Observations]) -> Self:
+        """With what the transform takes from the values that a model is to be fitted to."""
+        if self.model is not None or self.exposure is not None:
+            return self
+        return replace(self, transform=self.scale.suited_to([one.values for one in slices]).name)
+
+    def with_models(self, models: Sequence[DGMRF]) -> "Options":
+        """Options that fit nothing, but give each slice its model."""
+        kept = {"per_slice": self.per_slice, "seed": self.seed, "device": self.device}
+        return _Fitted(**kept, model=models[0], slice_models=models)  # type: ignore[arg-type]
+
     def source(self, data: Any, column: Hashable | None) -> Source:
+        if self.exposure is None:
+            return self._source(data, column)
+        with naming_exposure():
+            return as_rates(self._source(data, column))
+
+    def _source(self, data: Any, column: Hashable | None) -> Source:
         return open_source(
             on_host(data),
             column,
@@ -115,6 +144,14 @@ class Options:
             slices = [joined]
         settings = {name: getattr(self, name) for name in (*_FITTING_KEYWORDS, "method", "seed", "device")}
         return DGMRF.of(replace(fit_model(space, slices, **settings), transform=self.transform))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Fitted(Options):
+    slice_models: Sequence[DGMRF]
+
+    def models(self, space: Space, slices: Sequence[Observations]) -> list[DGMRF]:
+        return list(self.slice_models)
 
 
 def check_count(name: str, value: Any, least: int) -> None:

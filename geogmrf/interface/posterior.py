@@ -16,14 +16,16 @@ from scipy import sparse
 from geogmrf.geometry.shapes import as_shapes
 from geogmrf.inference.field_posterior import FieldPosterior
 from geogmrf.inference.parts import Independent, Part, selected
-from geogmrf.inference.slice_posterior import Rows, Slice, SolverSlot, UpdatedSlice
+from geogmrf.inference.slice_posterior import Rows, Slice, SolverSlot
 from geogmrf.inference.summaries import correlation_with, most_informative_row, weighted_sums
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import check_count
 from geogmrf.interface.stack_axes import stack_axes
+from geogmrf.interface.what_if import with_count, with_measurement
 from geogmrf.io.base import Result, Source
 from geogmrf.io.checksums import checksum_attribute, fingerprint
 from geogmrf.io.cleaning import checked_noise
+from geogmrf.io.counts import Rates, wrapped_rates
 from geogmrf.io.devices import on_gpu
 from geogmrf.io.memory import refuse_too_many_draws
 from geogmrf.io.provenance import provenance
@@ -107,6 +109,10 @@ class Posterior:
         return self.source.slices[0].values.size
 
     @property
+    def _are_rates(self) -> bool:
+        return isinstance(self.source.slices[0], Rates)
+
+    @property
     def model(self) -> DGMRF:
         return only_model(self.models)
 
@@ -121,7 +127,7 @@ class Posterior:
         slices = [
             self._variables(number, std, error) for number, _ in enumerate(self._each("Filling slices"))
         ]
-        result = self.source.wrap({name: np.stack([one[name] for one in slices]) for name in slices[0]})
+        result = self._on_host({name: np.stack([one[name] for one in slices]) for name in slices[0]})
         result.attrs |= self._attributes(error if std else None)
         if isinstance(self.source, RasterSource) and "geogmrf_other_inputs" not in result.attrs:
             result.attrs["geogmrf_checksums"] = checksum_attribute(
@@ -166,16 +172,27 @@ class Posterior:
 
         There is a row for each polygon and slice. ``over`` names dimensions of a stack to average along too,
         such as "time". ``lower`` and ``upper`` bound a 95% interval, and ``area`` is how much of the polygon
-        has a value: in km² on lon/lat data, else in squared map units.
+        has a value: in km² on lon/lat data, else in squared map units. Rates are weighted by their
+        ``exposure``, which then takes the place of ``area``.
         """
         table, n_summed = self._totals(polygons, over)
-        return table.drop(columns="area").div(n_summed * table["area"], axis=0).assign(area=table["area"])
+        table.iloc[:, :-1] = table.iloc[:, :-1].div(n_summed * table.iloc[:, -1], axis=0)
+        return table
 
     def regional_total(
         self, polygons: Any = None, over: Hashable | list[Hashable] | None = None
     ) -> pd.DataFrame:
-        """The sum of value times area over each polygon, and along ``over``, as in ``regional_mean``."""
-        return self._totals(polygons, over)[0]
+        """The sum of value times area over each polygon, and along ``over``, as in ``regional_mean``.
+
+        For rates it is the sum of rate times exposure: the expected count.
+        """
+        table = self._totals(polygons, over)[0]
+        if self._are_rates and "exposure" not in table:
+            raise ValueError(
+                "The grid's cells have no exposure, so their rates give no count. Multiply the draws of "
+                "sample() by a raster of the exposure, and sum those."
+            )
+        return table
 
     def _totals(self, polygons: Any, over: Hashable | list[Hashable] | None) -> tuple[pd.DataFrame, int]:
         """With the number of slices in each sum."""
@@ -195,6 +212,7 @@ class Posterior:
             ],
             format="csr",
         )
+        densities = self._exposure_densities()
         # Independent slices are summed a group at a time, and a joint stack in one go.
         batches = groups[:, None] if isinstance(self.whole, Independent) else groups[None]
         is_apart = self.n_together == 1 or isinstance(self.whole, Independent)
@@ -203,13 +221,24 @@ class Posterior:
             one = selected(self.whole, batch.ravel().tolist(), self._n_rows)
             weights = sparse.kron(sparse.eye_array(len(batch)), sparse.hstack([areas] * groups.shape[1]))
             weights = sparse.csr_array(weights.multiply(~np.isnan(one.mean)))
+            if densities is not None:
+                weights = _by_exposure(weights, densities[batch.ravel()].ravel())
             is_exact = is_apart or weights.shape[0] <= MAX_EXACT_SUMS
             sums = weighted_sums(one, weights, self.transform, self.std_error, self.seed, is_exact)
             area = weights.sum(axis=1) / groups.shape[1]
             tables.append(pd.DataFrame(sums).where(pd.Series(area > 0), axis=0).assign(area=area))
         labelled = isinstance(polygons, pd.Series | pd.DataFrame)
         index = polygons.index if labelled else pd.RangeIndex(len(regions), name="region")
-        return _labelled(pd.concat(tables), kept, index), groups.shape[1]
+        table = pd.concat(tables).rename(columns={} if densities is None else {"area": "exposure"})
+        return _labelled(table, kept, index), groups.shape[1]
+
+    def _exposure_densities(self) -> Rows | None:
+        """Of shape (slices, rows): the exposure in a unit of area. None unless the places have one."""
+        areas = self.source.areas(None) if self._are_rates else np.zeros(0)
+        exposure = np.array([one.exposure for one in self.source.slices if isinstance(one, Rates)])
+        if np.isnan(exposure[..., areas > 0]).all():
+            return None
+        return exposure / np.where(areas > 0, areas, np.inf)
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -232,15 +261,15 @@ class Posterior:
     ) -> Self:
         """A new posterior that has also seen this measurement. The model is not fitted again."""
         _check_number("value", value)
-        row, measured = self._row(place, at), np.array([float(value)])
-        scaled = float(self.transform.forward(measured)[0])
-        known = self.source.slices[0].noise_std if noise_std is None else float(checked_noise(noise_std))
-        if isinstance(known, float):
-            noise = np.ravel(self.transform.forward_noise(measured, known))[0]
+        row, depth = self._row(place, at), self.n_added + 1
+        own = self.source.slices[row // self._n_rows]
+        known = own.noise_std if noise_std is None else float(checked_noise(noise_std))
+        if isinstance(own, Rates) and known is None and (exposure := own.exposure[row % self._n_rows]) > 0:
+            after = with_count(self.whole, row, float(value), exposure, depth)
         else:
-            noise = self.whole.noise_std[row]
-        after = UpdatedSlice(self.whole, row, scaled, float(noise), self.n_added + 1)
-        return replace(self, whole=after, n_added=self.n_added + 1)
+            known = known if isinstance(known, float) else None
+            after = with_measurement(self.whole, row, float(value), known, self.transform, depth)
+        return replace(self, whole=after, n_added=depth)
 
     def best_next_place(self) -> Any:
         """Where one more measurement would remove most variance, among a sample of uncertain places."""
@@ -291,6 +320,10 @@ class Posterior:
     def _variables(self, number: int, std: bool, error: float) -> dict[str, Any]:
         one, observations = self.slices[number], self.source.slices[number]
         moments = field_moments(one, self.transform, observations.noise_std, std, error)
+        if isinstance(observations, Rates) and std:
+            moments["predictive_std"] = observations.std_of_rate(
+                moments["posterior_mean"], moments["posterior_std"]
+            )
         observed = ~np.isnan(observations.values)
         return {
             "filled": np.where(observed, observations.values, moments["posterior_mean"]),
@@ -304,6 +337,7 @@ class Posterior:
             "graph": not isinstance(self.source, RasterSource),
             "covariates": self.source.covariate_names,
             "noise_std": isinstance(noise, np.ndarray),
+            "exposure": self._are_rates,
             "added observations": self.n_added,
         }
         attributes = provenance(
@@ -324,8 +358,11 @@ class Posterior:
             attributes["covariate_coefficient_stds"] = table["posterior_std"].tolist()
         return attributes
 
+    def _on_host(self, variables: Mapping[str, Any]) -> Result:
+        return wrapped_rates(self.source, variables) if self._are_rates else self.source.wrap(variables)
+
     def _wrap(self, variables: Mapping[str, Any]) -> Result:
-        wrapped = self.source.wrap(variables)
+        wrapped = self._on_host(variables)
         return on_gpu(wrapped) if self.gives_cupy else wrapped
 
     def _map(self, name: str, rows: Rows) -> Any:
@@ -345,6 +382,17 @@ def _labelled(table: pd.DataFrame, stack: xr.DataArray, index: pd.Index) -> pd.D
         return table.set_axis(index)
     labels, each = stack.to_series().index, pd.Series(0, index)
     return table.set_axis(pd.concat([each] * stack.size, keys=list(labels), names=list(labels.names)).index)
+
+
+def _by_exposure(areas: sparse.csr_array, densities: Rows) -> sparse.csr_array:
+    areas.eliminate_zeros()
+    weights = areas.multiply(densities).tocsr()
+    if np.isnan(weights.data).any():
+        raise ValueError(
+            "Some places in these regions have no exposure to weight their rate with. Give the gaps one too, "
+            "or 0 to leave them out."
+        )
+    return weights
 
 
 def _check_number(name: str, value: Any) -> None:

@@ -17,7 +17,7 @@ _LONG_NAMES = {
     "exceedance": "probability that {} exceeds the threshold",
     "correlation": "posterior correlation of {} with one place",
 }
-_WITHOUT_UNITS = ("is_observed", "exceedance", "correlation")
+WITHOUT_UNITS = ("is_observed", "exceedance", "correlation")
 
 
 def quantity_of(array: xr.DataArray) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def quantity_of(array: xr.DataArray) -> dict[str, Any]:
 
 def variable_attributes(name: Hashable, quantity: Mapping[str, Any]) -> dict[str, Any]:
     attributes = {"long_name": _LONG_NAMES.get(str(name), "{}").format(quantity["long_name"])}
-    if name in _WITHOUT_UNITS:
+    if name in WITHOUT_UNITS:
         return attributes if name == "is_observed" else attributes | {"units": "1"}
     if "units" in quantity:
         attributes["units"] = quantity["units"]

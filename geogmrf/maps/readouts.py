@@ -69,7 +69,7 @@ def _place_texts(state: ViewState, place: int, most: int | None = None) -> list[
 
 
 def _region_text(region: pd.Series, units: str) -> str:
-    if not region["area"] > 0:
+    if not region.get("area", region.get("exposure")) > 0:
         return "The region holds no values."
     mean = estimate_text(region["posterior_mean"], region["posterior_std"], units)
     lower, upper = (rounded_text(region[end], region["posterior_std"]) for end in ("lower", "upper"))

@@ -1,0 +1,129 @@
+"""Readings on the model's scale, with the rows that are not Gaussian and their likelihood."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geogmrf.inference.rowwise import Rule, pinning, rowwise
+from geogmrf.inference.slice_posterior import Rows, Slice
+from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.io.counts import Rates
+from geogmrf.likelihoods.censored import Censored
+from geogmrf.likelihoods.poisson import Poisson
+from geogmrf.likelihoods.reweighting import Gaussians, Likelihood
+from geogmrf.model.observations import Observations
+from geogmrf.transforms import Transform
+
+
+class Readings(ABC):
+    """Its rows are counted through all slices, one slice after the other."""
+
+    def __init__(self, slices: Sequence[Observations], is_own: Sequence[NDArray[np.bool_]]) -> None:
+        self.slices, self._is_own = slices, is_own
+        self.rows = np.flatnonzero(np.concatenate(is_own))
+
+    @abstractmethod
+    def likelihood(self, models: Sequence[DGMRF]) -> Likelihood: ...
+
+    @abstractmethod
+    def for_first_fit(self) -> Sequence[Observations]: ...
+
+    def first_model(self, fitted: DGMRF) -> DGMRF:
+        return fitted
+
+    @abstractmethod
+    def for_fit(
+        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Slice, seed: int
+    ) -> Sequence[Observations]:
+        """What to fit the next model to, given the posterior under the last."""
+
+    def answers(self, field: Slice) -> Slice:
+        """The posterior that users see, from the one that the pseudo-observations give."""
+        return field
+
+    def standing_in(self, values: Rows, noise_std: Rows | None = None) -> list[Observations]:
+        """The slices with other values in these rows, and with other noise if that is given."""
+        replaced, start = [], 0
+        for one, is_own in zip(self.slices, self._is_own, strict=True):
+            own = slice(start, start := start + int(is_own.sum()))
+            one = replace(one, values=one.values.copy())
+            one.values[is_own] = values[own]
+            if noise_std is not None:
+                one = replace(one, noise_std=(noise := one.row_noise.copy()))
+                noise[is_own] = noise_std[own]
+            replaced.append(one)
+        return replaced
+
+    def _gathered(self, arrays: Sequence[Any]) -> Rows:
+        """From an array or a number for each slice."""
+        pairs = zip(arrays, self._is_own, strict=True)
+        return np.concatenate([np.broadcast_to(array, is_own.shape)[is_own] for array, is_own in pairs])
+
+
+class Counts(Readings):
+    def __init__(self, slices: Sequence[Rates]) -> None:
+        super().__init__(slices, [~np.isnan(one.values) for one in slices])
+        exposure = self._gathered([one.exposure for one in slices])
+        self._poisson = Poisson(exposure * self._gathered([one.values for one in slices]), exposure)
+
+    def likelihood(self, models: Sequence[DGMRF]) -> Likelihood:
+        return self._poisson
+
+    def for_first_fit(self) -> Sequence[Observations]:
+        return self.standing_in(*self._poisson.start())
+
+    def for_fit(
+        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Slice, seed: int
+    ) -> Sequence[Observations]:
+        return self.standing_in(*pseudo)
+
+
+class Bounded(Readings):
+    """The slices are on the model's scale, and some of their values are at one of the transform's bounds."""
+
+    def __init__(self, slices: Sequence[Observations], transform: Transform) -> None:
+        sides = [transform.censored_sides(one.values) for one in slices]
+        super().__init__(slices, [own != 0 for own in sides])
+        self._sides, self._bounds = self._gathered(sides), self._gathered([one.values for one in slices])
+        n_seen = sum(np.count_nonzero(~np.isnan(one.values)) for one in slices)
+        self._free_share = max(n_seen - self.rows.size, 1) / n_seen
+
+    def likelihood(self, models: Sequence[DGMRF]) -> Censored:
+        known = self._gathered([one.row_noise for one in self.slices])
+        noise = np.where(np.isnan(known), self._gathered([model.noise_std for model in models]), known)
+        return Censored(self._bounds, self._sides, noise, max(model.scale for model in models))
+
+    def for_first_fit(self) -> Sequence[Observations]:
+        return self.slices
+
+    def first_model(self, fitted: DGMRF) -> DGMRF:
+        """Readings vary only where they are free of the bound, and are not smooth where they are at it."""
+        factor, levels = (
+            self._free_share**-0.5,
+            [replace(one, roughness_exponent=0.0) for one in fitted.levels],
+        )
+        return replace(
+            fitted, scale=fitted.scale * factor, noise_std=fitted.noise_std * factor, levels=tuple(levels)
+        )
+
+    def for_fit(
+        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Slice, seed: int
+    ) -> Sequence[Observations]:
+        """One step of stochastic EM. A fit sees rows in small sets, where pseudo-observations mislead."""
+        draw = field.draws(1, seed)[0, self.rows]
+        return self.standing_in(self.likelihood(models).imputed(draw, np.random.default_rng(seed)))
+
+    def answers(self, field: Slice) -> Slice:
+        """A place that read the bound is at it, unless the reading has known noise."""
+        values = np.concatenate([one.values for one in self.slices])
+        known = np.concatenate([one.row_noise for one in self.slices])
+        pins = np.where(np.concatenate(self._is_own) & ~(known > 0), values, np.nan)
+        return rowwise(field, _pinned, pins, known)
+
+
+def _pinned(pins: Rows, known_noise: Rows, noise_std: Rows) -> Rule:
+    return pinning(pins, np.where(np.isnan(known_noise), noise_std, known_noise))

@@ -1,0 +1,92 @@
+"""Counts and their exposure, as observed rates."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from geogmrf.io.attributes import WITHOUT_UNITS
+from geogmrf.io.base import Result, Source
+from geogmrf.io.rasters.source import RasterSource
+from geogmrf.model.observations import Floats, Observations
+
+# Counts that were stored as float32, or as averages and multiplied back, are whole to about this.
+_ROUNDING = 1e-3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rates(Observations):
+    """The values are Poisson counts divided by their exposure."""
+
+    exposure: Floats
+    """For each row. NaN where it is not known, which is only so in gaps."""
+
+    @classmethod
+    def of(cls, counts: Observations) -> "Rates":
+        """``counts.noise_std`` holds the exposure."""
+        values, exposure = counts.values, counts.row_noise
+        if (odd := values[(values < 0) | (abs(values - values.round()) > _ROUNDING)]).size:
+            raise ValueError(
+                f"With exposure= the values are counts, but {odd.size} are negative or not whole, such as "
+                f"{odd[0]:g}. Pass the counts and not their rate. For an average over years, multiply it and "
+                "the exposure by their number."
+            )
+        for is_bad, fault in (
+            (~np.isnan(values) & np.isnan(exposure), "have no exposure. Give them one, or make them gaps"),
+            ((values > 0) & (exposure == 0), "are above 0 with an exposure of 0. Correct one or the other"),
+        ):
+            if is_bad.any():
+                raise ValueError(f"{is_bad.sum()} counts {fault}.")
+        kept: dict[str, Any] = {field.name: getattr(counts, field.name) for field in fields(counts)}
+        kept.update(values=values.round() / np.where(exposure > 0, exposure, np.nan), noise_std=None)
+        return cls(**kept, exposure=exposure)
+
+    def std_of_rate(self, mean: Floats, std: Floats) -> Floats:
+        """Of a new count over its exposure, if there is one, from the moments of the true rate."""
+        return np.sqrt(std**2 + mean / np.where(self.exposure > 0, self.exposure, np.inf))
+
+
+@contextmanager
+def naming_exposure() -> Iterator[None]:
+    """An exposure says how precise each value is, so sources read it as they do ``noise_std``."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        message = str(error).replace("noise_std", "exposure").removesuffix(" Leave it out to have it fitted.")
+        error.args = (message,)
+        raise
+
+
+def as_rates(source: Source) -> Source:
+    """From a source of counts that was given their exposure as its noise."""
+    rates: Any = copy.copy(source)
+    rates.slices = [Rates.of(one) for one in source.slices]
+    if all(np.isnan(one.values).all() for one in rates.slices):
+        raise ValueError("No count has an exposure above 0, so nothing is known of the rate.")
+    return rates
+
+
+def wrapped_rates(source: Source, variables: Mapping[str, Any]) -> Result:
+    """The source labels them as the counts that it was given."""
+    result = source.wrap(variables)
+    if not isinstance(result, xr.Dataset):
+        result.attrs.pop("units", None)
+        return result
+    if "filled" in variables and isinstance(source, RasterSource):
+        # With the other variables, a repeated column at the dateline would get its counts back.
+        result["filled"] = source.wrap({"filled": variables["filled"]})["filled"]
+    relabel_as_rates(result)
+    return result
+
+
+def relabel_as_rates(result: xr.Dataset) -> None:
+    """The units and the standard name of a count are not those of its rate."""
+    for name, array in result.items():
+        if name not in WITHOUT_UNITS:
+            array.attrs.pop("units", None)
+            array.attrs.pop("standard_name", None)
+            array.attrs["long_name"] += ", per unit of exposure"

@@ -1,0 +1,54 @@
+"""Counts with the mean exposure * exp(field).
+
+With the expected count mu = exposure * exp(m + v / 2) under a marginal N(m, v), a count y stands for the
+value m + (y - mu) / mu with the variance 1 / mu. At the fixed point the posterior is the Gaussian with the
+highest evidence lower bound (Khan & Lin, 2017).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from geogmrf.likelihoods.reweighting import Floats, Gaussians
+
+# Of the root mean square change in the mean, in stds.
+TOLERANCE = 0.05
+# A larger variance belongs to a region with no count at all, where a Gaussian's upper tail misleads.
+MAX_VARIANCE = 4.0
+
+
+@dataclass(frozen=True)
+class Poisson:
+    counts: Floats
+    exposure: Floats
+
+    def start(self) -> Gaussians:
+        """Each row's rate leans on the overall one, as on a single count."""
+        overall = max(self.counts.sum(), 0.5) / self.exposure.sum()
+        return self._around(np.log((self.counts + 1) / (self.exposure + 1 / overall)), 0.0)
+
+    def renewed(self, pseudo: Gaussians, field: Gaussians) -> Gaussians:
+        # Newton's step overshoots a count far above its expectation, so the mean first moves as if alone.
+        slope = (pseudo.mean - field.mean) / pseudo.std**2
+        variance = np.minimum(field.std**2, MAX_VARIANCE)
+        return self._around(self._mode(field.mean - slope * variance, variance, variance), variance)
+
+    def given(self, field: Gaussians) -> Gaussians:
+        prior = variance = np.minimum(field.std**2, MAX_VARIANCE)
+        for _ in range(10):
+            pseudo = self._around(self._mode(field.mean, prior, variance), variance)
+            variance = prior / (1 + prior / pseudo.std**2)
+        return pseudo
+
+    def has_settled(self, before: Gaussians, after: Gaussians) -> bool:
+        return bool(np.mean(((after.mean - before.mean) / after.std) ** 2) < TOLERANCE**2)
+
+    def _mode(self, mean: Floats, prior: Floats, variance: Floats) -> Floats:
+        """The m with m - mean = prior * (count - exposure * exp(m + variance / 2))."""
+        most = mean + prior * self.counts
+        return most - special.wrightomega(np.log(prior * self.exposure) + most + variance / 2)
+
+    def _around(self, mean: Floats, variance: float | Floats) -> Gaussians:
+        expected = self.exposure * np.exp(mean + variance / 2)
+        return Gaussians(mean + self.counts / expected - 1, expected**-0.5)
