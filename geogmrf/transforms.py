@@ -184,7 +184,7 @@ class Logit(Transform):
         return Logit(float(f"{lower**2 / upper:.2g}"))
 
     def forward(self, values: Array) -> Array:
-        self._refuse((values < 0) | (values > 1), "values from 0 to 1", "Divide percentages by 100.")
+        self._refuse((values < 0) | (values > 1), "values between 0 and 1", "Divide percentages by 100.")
         if not self.shift:
             self._refuse(
                 (values == 0) | (values == 1),

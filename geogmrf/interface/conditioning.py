@@ -9,7 +9,7 @@ from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
 from geogmrf.interface.options import Options, transformed
 from geogmrf.interface.posterior import Posterior
-from geogmrf.interface.readings import Bounded, Counts, Readings
+from geogmrf.interface.readings import Readings, readings_of
 from geogmrf.interface.screening import screened
 from geogmrf.io.base import Source
 from geogmrf.io.counts import Rates
@@ -17,9 +17,6 @@ from geogmrf.io.devices import holds_cupy
 from geogmrf.io.memory import refuse_too_many_draws
 from geogmrf.likelihoods.reweighting import Gaussians, reweighted
 from geogmrf.model.observations import Observations
-
-# Reweighting needs only a rough std: one batch of draws.
-ROUGH_STD_ERROR = 0.2
 
 
 def conditioned(
@@ -34,33 +31,26 @@ def conditioned(
 
 def inferred(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """``slices`` stand for the source's, in the data's own units."""
-    options = options.suited_to(slices)
-    readings = _readings(source, slices, options)
-    if not isinstance(readings, Readings):
-        return conditioned_on(source, readings, options)
-    models = _fitted(source, readings, options)
-    _, found = _reweighted(source, readings, options, models)
+    options, slices, readings = _prepared(source, slices, options)
+    if readings is None:
+        return conditioned_on(source, slices, options)
+    _, found = _reweighted(source, readings, options, _fitted(source, readings, options))
     return found._replace(field=readings.answers(found.field))
 
 
 def models_for(source: Source, options: Options) -> Sequence[DGMRF]:
     """For each slice, with no more solving than the fit takes."""
-    options = options.suited_to(source.slices)
-    readings = _readings(source, source.slices, options)
-    if not isinstance(readings, Readings):
-        return conditioned_on(source, readings, options).models
-    return _fitted(source, readings, options)
+    options, slices, readings = _prepared(source, source.slices, options)
+    return _fitted(source, readings, options) if readings else conditioned_on(source, slices, options).models
 
 
-def _readings(
+def _prepared(
     source: Source, slices: Sequence[Observations], options: Options
-) -> Readings | Sequence[Observations]:
-    """Plain slices on the model's scale, if all of their rows are Gaussian."""
-    if rates := [one for one in slices if isinstance(one, Rates)]:
-        return Counts(rates)
-    slices = screened(source, [transformed(one, options.scale) for one in slices])
-    is_bounded = any(options.scale.censored_sides(one.values).any() for one in slices)
-    return Bounded(slices, options.scale) if is_bounded else slices
+) -> tuple[Options, Sequence[Observations], Readings | None]:
+    if options.exposure is None:
+        options = options.suited_to([one.values for one in slices])
+        slices = screened(source, [transformed(one, options.scale) for one in slices])
+    return options, slices, readings_of(source.graph.space, slices, options.scale)
 
 
 def _fitted(source: Source, readings: Readings, options: Options) -> Sequence[DGMRF]:
@@ -77,12 +67,5 @@ def _reweighted(
     source: Source, readings: Readings, options: Options, models: Sequence[DGMRF]
 ) -> tuple[Gaussians, Conditioned]:
     options = options.with_models(models)
-
-    def marginals(pseudo: Gaussians) -> Gaussians:
-        field = conditioned_on(source, readings.standing_in(*pseudo), options).field
-        std, mean = field.std(ROUGH_STD_ERROR)[readings.rows], field.mean[readings.rows]
-        # A row without an answer has no say either.
-        return Gaussians(*np.where(np.isnan(mean), pseudo, (mean, std)))
-
-    pseudo = reweighted(readings.likelihood(models), marginals)
+    pseudo = readings.settled(models, lambda slices: conditioned_on(source, slices, options).field)
     return pseudo, conditioned_on(source, readings.standing_in(*pseudo), options)

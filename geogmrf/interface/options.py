@@ -18,7 +18,7 @@ from geogmrf.io.devices import device_for, on_host
 from geogmrf.io.dispatch import open_source, places_dim, selected
 from geogmrf.io.graph import Graph
 from geogmrf.kernels.device import device_named
-from geogmrf.model.observations import Observations
+from geogmrf.model.observations import Floats, Observations
 from geogmrf.progress import track
 from geogmrf.transforms import Transform, get_transform
 
@@ -93,11 +93,9 @@ class Options:
     def scale(self) -> Transform:
         return get_transform(self.transform if self.model is None else self.model.transform)
 
-    def suited_to(self, slices: Sequence[Observations]) -> Self:
+    def suited_to(self, samples: Sequence[Floats]) -> Self:
         """With what the transform takes from the values that a model is to be fitted to."""
-        if self.model is not None or self.exposure is not None:
-            return self
-        return replace(self, transform=self.scale.suited_to([one.values for one in slices]).name)
+        return self if self.model is not None else replace(self, transform=self.scale.suited_to(samples).name)
 
     def with_models(self, models: Sequence[DGMRF]) -> "Options":
         """Options that fit nothing, but give each slice its model."""

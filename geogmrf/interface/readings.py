@@ -1,22 +1,31 @@
 """Readings on the model's scale, with the rows that are not Gaussian and their likelihood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from geogmrf.geometry.grid import Grid
+from geogmrf.geometry.lattice import Lattice
+from geogmrf.geometry.network import Space
+from geogmrf.inference.field_posterior import FieldPosterior
 from geogmrf.inference.rowwise import Rule, pinning, rowwise
 from geogmrf.inference.slice_posterior import Rows, Slice
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.io.counts import Rates
 from geogmrf.likelihoods.censored import Censored
 from geogmrf.likelihoods.poisson import Poisson
-from geogmrf.likelihoods.reweighting import Gaussians, Likelihood
+from geogmrf.likelihoods.reweighting import Gaussians, Likelihood, reweighted
 from geogmrf.model.observations import Observations
 from geogmrf.transforms import Transform
+
+Field = Slice | FieldPosterior
+
+# Reweighting needs only a rough std: one batch of draws.
+ROUGH_STD_ERROR = 0.2
 
 
 class Readings(ABC):
@@ -37,9 +46,20 @@ class Readings(ABC):
 
     @abstractmethod
     def for_fit(
-        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Slice, seed: int
+        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Field, seed: int
     ) -> Sequence[Observations]:
         """What to fit the next model to, given the posterior under the last."""
+
+    def settled(self, models: Sequence[DGMRF], solve: Callable[[list[Observations]], Field]) -> Gaussians:
+        """The pseudo-observations, given a way to condition on Gaussian slices."""
+
+        def marginals(pseudo: Gaussians) -> Gaussians:
+            field = solve(self.standing_in(*pseudo))
+            std, mean = field.std(ROUGH_STD_ERROR)[self.rows], field.mean[self.rows]
+            # A row without an answer has no say either.
+            return Gaussians(*np.where(np.isnan(mean), pseudo, (mean, std)))
+
+        return reweighted(self.likelihood(models), marginals)
 
     def answers(self, field: Slice) -> Slice:
         """The posterior that users see, from the one that the pseudo-observations give."""
@@ -65,10 +85,12 @@ class Readings(ABC):
 
 
 class Counts(Readings):
-    def __init__(self, slices: Sequence[Rates]) -> None:
+    def __init__(self, space: Space, slices: Sequence[Rates]) -> None:
         super().__init__(slices, [~np.isnan(one.values) for one in slices])
         exposure = self._gathered([one.exposure for one in slices])
-        self._poisson = Poisson(exposure * self._gathered([one.values for one in slices]), exposure)
+        counts, basins = exposure * self._gathered([one.values for one in slices]), _basins(space)
+        groups = [basins[one.row_nodes] * len(slices) + number for number, one in enumerate(slices)]
+        self._poisson = Poisson(counts, exposure).with_prior(self._gathered(groups).astype(np.int64))
 
     def likelihood(self, models: Sequence[DGMRF]) -> Likelihood:
         return self._poisson
@@ -77,7 +99,7 @@ class Counts(Readings):
         return self.standing_in(*self._poisson.start())
 
     def for_fit(
-        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Slice, seed: int
+        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Field, seed: int
     ) -> Sequence[Observations]:
         return self.standing_in(*pseudo)
 
@@ -111,7 +133,7 @@ class Bounded(Readings):
         )
 
     def for_fit(
-        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Slice, seed: int
+        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Field, seed: int
     ) -> Sequence[Observations]:
         """One step of stochastic EM. A fit sees rows in small sets, where pseudo-observations mislead."""
         draw = field.draws(1, seed)[0, self.rows]
@@ -123,6 +145,24 @@ class Bounded(Readings):
         known = np.concatenate([one.row_noise for one in self.slices])
         pins = np.where(np.concatenate(self._is_own) & ~(known > 0), values, np.nan)
         return rowwise(field, _pinned, pins, known)
+
+
+def _basins(space: Space) -> NDArray[np.int64]:
+    """For each node, the region whose level is fitted by itself."""
+    if not isinstance(space, Grid):
+        return np.zeros(space.n_nodes, np.int64)
+    basins = np.zeros(space.n_cells, np.int64)
+    if space.domain is not None:
+        basins[space.domain.ravel()] = Lattice.of_mask(space.domain, space.wraps).basins
+    return basins
+
+
+def readings_of(space: Space, slices: Sequence[Observations], transform: Transform) -> Readings | None:
+    """None if all rows are Gaussian. Rates come as they are, and other slices on the model's scale."""
+    if rates := [one for one in slices if isinstance(one, Rates)]:
+        return Counts(space, rates)
+    is_bounded = any(transform.censored_sides(one.values).any() for one in slices)
+    return Bounded(slices, transform) if is_bounded else None
 
 
 def _pinned(pins: Rows, known_noise: Rows, noise_std: Rows) -> Rule:

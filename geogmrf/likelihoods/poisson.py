@@ -8,6 +8,7 @@ highest evidence lower bound (Khan & Lin, 2017).
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from geogmrf.likelihoods.reweighting import Floats, Gaussians
@@ -23,10 +24,21 @@ class Poisson:
     counts: Floats
     exposure: Floats
 
+    @property
+    def overall_rate(self) -> float:
+        return max(self.counts.sum(), 0.5) / self.exposure.sum()
+
+    def with_prior(self, groups: NDArray[np.integer]) -> "Poisson":
+        """One more count at the overall rate for each group of rows, spread over them.
+
+        A group's level has a flat prior, under which a group without a count would have no finite answer.
+        """
+        shares = self.exposure / np.bincount(groups, self.exposure)[groups]
+        return Poisson(self.counts + shares, self.exposure + shares / self.overall_rate)
+
     def start(self) -> Gaussians:
         """Each row's rate leans on the overall one, as on a single count."""
-        overall = max(self.counts.sum(), 0.5) / self.exposure.sum()
-        return self._around(np.log((self.counts + 1) / (self.exposure + 1 / overall)), 0.0)
+        return self._around(np.log((self.counts + 1) / (self.exposure + 1 / self.overall_rate)), 0.0)
 
     def renewed(self, pseudo: Gaussians, field: Gaussians) -> Gaussians:
         # Newton's step overshoots a count far above its expectation, so the mean first moves as if alone.
