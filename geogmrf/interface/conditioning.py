@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
 from geogmrf.interface.options import Options, transformed
@@ -12,10 +10,9 @@ from geogmrf.interface.posterior import Posterior
 from geogmrf.interface.readings import Readings, readings_of
 from geogmrf.interface.screening import screened
 from geogmrf.io.base import Source
-from geogmrf.io.counts import Rates
 from geogmrf.io.devices import holds_cupy
 from geogmrf.io.memory import refuse_too_many_draws
-from geogmrf.likelihoods.reweighting import Gaussians, reweighted
+from geogmrf.likelihoods.reweighting import Gaussians
 from geogmrf.model.observations import Observations
 
 

@@ -319,11 +319,10 @@ class Posterior:
 
     def _variables(self, number: int, std: bool, error: float) -> dict[str, Any]:
         one, observations = self.slices[number], self.source.slices[number]
-        moments = field_moments(one, self.transform, observations.noise_std, std, error)
-        if isinstance(observations, Rates) and std:
-            moments["predictive_std"] = observations.std_of_rate(
-                moments["posterior_mean"], moments["posterior_std"]
-            )
+        if isinstance(observations, Rates):
+            moments = observations.moments(one.mean, one.std(error), std)
+        else:
+            moments = field_moments(one, self.transform, observations.noise_std, std, error)
         observed = ~np.isnan(observations.values)
         return {
             "filled": np.where(observed, observations.values, moments["posterior_mean"]),

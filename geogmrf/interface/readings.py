@@ -117,7 +117,7 @@ class Bounded(Readings):
     def likelihood(self, models: Sequence[DGMRF]) -> Censored:
         known = self._gathered([one.row_noise for one in self.slices])
         noise = np.where(np.isnan(known), self._gathered([model.noise_std for model in models]), known)
-        return Censored(self._bounds, self._sides, noise, max(model.scale for model in models))
+        return Censored(self._bounds, self._sides, noise, self._gathered([model.scale for model in models]))
 
     def for_first_fit(self) -> Sequence[Observations]:
         return self.slices

@@ -30,7 +30,7 @@ def with_measurement(
     sides = transform.censored_sides(scaled)
     if not sides.any() or not (marginal := _marginal(before, row)).std[0] > 0:
         return UpdatedSlice(before, row, scaled[0], noise[0], depth)
-    pseudo = Censored(scaled, sides.astype(float), noise, marginal.std[0]).given(marginal)
+    pseudo = Censored(scaled, sides.astype(float), noise, marginal.std).given(marginal)
     after = UpdatedSlice(before, row, pseudo.mean[0], pseudo.std[0], depth)
     if known_noise:
         return after

@@ -13,6 +13,7 @@ from geogmrf.io.attributes import WITHOUT_UNITS
 from geogmrf.io.base import Result, Source
 from geogmrf.io.rasters.source import RasterSource
 from geogmrf.model.observations import Floats, Observations
+from geogmrf.transforms import Log
 
 # Counts that were stored as float32, or as averages and multiplied back, are whole to about this.
 _ROUNDING = 1e-3
@@ -45,9 +46,13 @@ class Rates(Observations):
         kept.update(values=values.round() / np.where(exposure > 0, exposure, np.nan), noise_std=None)
         return cls(**kept, exposure=exposure)
 
-    def std_of_rate(self, mean: Floats, std: Floats) -> Floats:
-        """Of a new count over its exposure, if there is one, from the moments of the true rate."""
-        return np.sqrt(std**2 + mean / np.where(self.exposure > 0, self.exposure, np.inf))
+    def moments(self, mean: Floats, std: Floats, with_stds: bool) -> dict[str, Floats]:
+        """A result's mean and stds, from those of the log rate. A measurement is a count over exposure."""
+        mean, std = Log().moments(mean, std)
+        predictive = np.sqrt(std**2 + mean / np.where(self.exposure > 0, self.exposure, np.inf))
+        return {"posterior_mean": mean} | (
+            {"posterior_std": std, "predictive_std": predictive} if with_stds else {}
+        )
 
 
 @contextmanager

@@ -29,12 +29,12 @@ class Censored:
     sides: Floats
     """-1 where the field is below the bound, and 1 where it is above."""
     noise_std: Floats
-    spread: float
+    spread: Floats
     """About the field's prior std."""
 
     def start(self) -> Gaussians:
         std = self.spread * max(self.bounds.size / START_COUNT, 1) ** 0.25
-        return Gaussians(self.bounds + self.sides * self.spread, np.full(self.bounds.size, std))
+        return Gaussians(self.bounds + self.sides * self.spread, std)
 
     def renewed(self, pseudo: Gaussians, field: Gaussians) -> Gaussians:
         own_share = np.minimum((field.std / pseudo.std) ** 2, MAX_OWN_SHARE)
