@@ -82,7 +82,7 @@ def level_spacings(grid: Grid, levels: int | None) -> tuple[int, ...]:
 def _choose_trend(grid: Grid, sets: Sets) -> str:
     """Linear, unless it would be carried far beyond the observations on weak evidence."""
     axes = list(grid.slope_axes)
-    places = np.stack([sets.rows, sets.columns], axis=2)[sets.is_present][:, axes]
+    places = sets.places[sets.is_present][:, axes]
     inside = (
         np.argwhere(np.ones((2, 2))) * np.subtract(grid.shape, 1)
         if grid.domain is None
@@ -92,7 +92,7 @@ def _choose_trend(grid: Grid, sets: Sets) -> str:
     spread = centred.T @ centred / len(places) + np.eye(len(axes)) / 12
     if (offsets @ np.linalg.inv(spread) * offsets).sum(axis=1).max() <= defaults.MAX_EXTRAPOLATION**2:
         return "linear"
-    steps = np.stack([sets.rows, sets.columns], axis=2)[..., axes]
+    steps = sets.places[..., axes]
     steps, values = (
         (steps - steps.mean(axis=1, keepdims=True)).reshape(-1, len(axes)),
         sets.values[..., 0].ravel(),
@@ -129,10 +129,11 @@ class _Problem:
             else [Level((), spacing) for spacing in spacings]
         )
         self._outline = Model(tuple(outlines), 0.0, trend=trend, cell_size=cell_size, units=grid.units)
-        self._sets, self._parameters = sets, Parameters(spacings, 1, cell_size[1] / cell_size[0], extent)
-        places = np.stack([sets.rows, sets.columns], axis=2)[
-            ..., list(grid.slope_axes if trend == "linear" else ())
-        ]
+        support = 1.0 if sets.windows is None else float(np.median(1 + 6 * sets.windows.spreads.sum(axis=2)))
+        area = 12 * float(np.linalg.det(np.cov(sets.places[sets.is_present].T) + np.eye(2) / 12)) ** 0.5
+        self._sets = sets
+        self._parameters = Parameters(spacings, 1, cell_size[1] / cell_size[0], extent, support, area)
+        places = sets.places[..., list(grid.slope_axes if trend == "linear" else ())]
         self._likelihood = CompositeLikelihood(
             sets,
             (places - places[:, N_GIVEN, None]) * (defaults.SLOPE_STD / (extent / 2)),
@@ -196,7 +197,7 @@ class _Problem:
         ]
         stds = np.exp(np.interp(np.log2(parameters.spacings), octaves, np.log(variances)) / 2)
         share = defaults.START_NOISE_SHARES[int(octaves[0] < 0)]
-        noise = share * np.isnan(sets.noise_variance).any() * variances[0]
+        noise = share * sets.free_noise.any() * variances[0]
         low, high = parameters.usual_balances
         balances = np.linspace(low, high, 1 + int((high - low) / MAX_RADIUS / 2) + (high - low > MAX_RADIUS))
         return [parameters.start(defaults.START_STD_SHARE * stds, balance, noise) for balance in balances]

@@ -28,6 +28,8 @@ STEP = 1e-5
 SETS_PER_PART, LANES = 64, 8
 # Rows whose widths differ by less than this, on a log scale, share a covariance table.
 WIDTH_BAND = 0.2
+# Places between cells are rounded to so many steps a cell, at a threshold that no regular layout meets.
+SUBSTEPS, ROUND_AT = 4, 0.5123
 
 
 class Score(NamedTuple):
@@ -39,20 +41,24 @@ class Score(NamedTuple):
 class _LagTable:
     """The distinct lags within sets of one cell width, and the covariance at each."""
 
-    def __init__(self, rows: Any, columns: Any, frequencies: Frequencies, device: Device) -> None:
-        up, right = rows[:, :, None] - rows[:, None], columns[:, :, None] - columns[:, None]
-        (y_lags, y_index), (x_lags, x_index) = _distinct(np.abs(up)), _distinct(np.abs(right))
-        lags, self.index = _distinct(2 * (y_index * x_lags.size + x_index) + (up * right < 0))
+    def __init__(self, sets: Sets, frequencies: Frequencies, device: Device) -> None:
+        spreads = (None, None) if sets.windows is None else sets.windows.spreads.transpose(2, 0, 1)
+        (y_waves, y_index, up), (waves, x_index, right) = (
+            _axis_waves(frequencies, *each)
+            for each in zip(sets.places.transpose(2, 0, 1), spreads, strict=True)
+        )
+        n_y, n_x = y_waves.shape[1], waves.shape[1]
+        lags, self.index = _distinct(2 * (y_index * np.int64(n_x) + x_index) + (up * right < 0))
         self.size, self._device = lags.size, device
-        self._y_waves = device.put(frequencies.waves(y_lags))
+        self._y_waves = device.put(y_waves)
         # Few pairs of a y lag and an x lag occur, so the sum along x is a sparse product.
-        (y, x), n_bands = np.divmod(lags >> 1, x_lags.size), frequencies.centres.size
-        waves = frequencies.waves(x_lags).swapaxes(0, 1)
+        (y, x), n_bands = np.divmod(lags >> 1, n_x), frequencies.centres.size
+        waves = waves.swapaxes(0, 1)
         waves = np.stack([waves, waves * [[1], [-1]]], axis=1)[x, lags & 1]
-        bands = np.add.outer([0, y_lags.size * n_bands], np.arange(n_bands)).astype(np.int32).ravel()
+        bands = np.add.outer([0, n_y * n_bands], np.arange(n_bands)).astype(np.int32).ravel()
         places = np.add.outer((y * n_bands).astype(np.int32), bands)
         indptr = np.arange(0, places.size + 1, bands.size, dtype=np.uint32)
-        self._along_x = Sparse(indptr, places.ravel(), waves.ravel(), y_lags.size * bands.size).on(device)
+        self._along_x = Sparse(indptr, places.ravel(), waves.ravel(), n_y * bands.size).on(device)
 
     def covariances(self, densities: Floats) -> Any:
         """Of shape (lags, spectra), from ``densities`` of shape (spectra, 2, bands, bands)."""
@@ -61,20 +67,49 @@ class _LagTable:
         return self._along_x.times((self._y_waves @ parts).reshape(-1, len(densities)))
 
 
-def _distinct(numbers: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
+def _axis_waves(frequencies: Frequencies, places: NDArray, spreads: Floats | None) -> tuple[Floats, Any, Any]:
+    """Along one axis: the waves of the distinct lags, and each pair's number among them and signed lag.
+
+    Windows are rounded to a few sizes, and placed only as finely as their size needs, so that lags repeat.
+    """
+    if spreads is None:
+        signed = places[:, :, None] - places[:, None]
+        lags, index = _distinct(np.abs(signed))
+        return frequencies.waves(lags), index, signed
+    sizes = np.floor(np.log2(np.maximum(spreads * SUBSTEPS**2, 0.25)) + ROUND_AT)
+    steps = 2 ** np.maximum(sizes // 2 - 1, 0)
+    places = (np.floor(places * SUBSTEPS / steps + ROUND_AT) * steps).astype(np.int64)
+    signed, variances = places[:, :, None] - places[:, None], (2**sizes).astype(np.int64)
+    blurs, blur_index = _distinct(variances[:, :, None] + variances[:, None])
+    keys, index = _distinct(np.abs(signed) * blurs.size + blur_index)
+    return (
+        frequencies.waves(keys // blurs.size / SUBSTEPS, blurs[keys % blurs.size] / SUBSTEPS**2),
+        index,
+        signed,
+    )
+
+
+def _distinct(numbers: NDArray[np.integer]) -> tuple[NDArray, NDArray]:
     """``np.unique`` with its inverse, in linear time for small numbers."""
+    if numbers.max() > 16 * numbers.size:
+        distinct, inverse = np.unique(numbers, return_inverse=True)
+        return distinct, inverse.reshape(numbers.shape).astype(np.int32)
     is_used = np.zeros(numbers.max() + 1, bool)
     is_used[numbers] = True
     return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[numbers]
 
 
 class _Part:
-    """Some of the sets, with their lags as places in one table whose last row is 0."""
+    """Some of the sets, with their lags as places in one table whose last row is 0.
+
+    ``curvatures`` has each set's row for the variance of second differences.
+    """
 
     def __init__(
         self,
         sets: Sets,
         lags: NDArray[np.int32],
+        curvatures: NDArray[np.integer],
         trend: Floats,
         stds: Floats,
         device: Device,
@@ -87,12 +122,12 @@ class _Part:
         )
         fixed = basis @ basis.swapaxes(1, 2)
         diagonal, noise_factor = np.arange(present.shape[1]), stds[:, None] ** -2
-        fixed[:, diagonal, diagonal] += np.where(
-            present, np.nan_to_num(sets.noise_variance) * noise_factor + JITTER, 1
-        )
+        fixed[:, diagonal, diagonal] += np.where(present, sets.noise_variance * noise_factor + JITTER, 1)
         self.fixed = device.put(fixed)
         self.values = device.put(sets.values * (present / stds[:, None])[..., None])
-        self.has_free_noise = device.put((present & np.isnan(sets.noise_variance)) * noise_factor)
+        self.has_free_noise = device.put(present * sets.free_noise * noise_factor)
+        self.subcell = None if sets.windows is None else device.put(present * sets.windows.subcell)
+        self.curvatures = device.put(curvatures[:, None])
         self.diagonal = device.put(diagonal)
         self.indptr = device.put(np.arange(0, lags.size + 1, present.shape[1], dtype=np.uint32))
 
@@ -102,6 +137,8 @@ class _Part:
         covariance[:, self.diagonal, self.diagonal] += (
             noise_variance * self.has_free_noise + ROUNDING * table.max()
         )
+        if self.subcell is not None:
+            covariance[:, self.diagonal, self.diagonal] += self.subcell * table[self.curvatures]
         inverse = _lower_inverse(self.device.cholesky(covariance), self.device.xp)
         return inverse, inverse @ self.values
 
@@ -110,8 +147,11 @@ class _Part:
         xp = self.device.xp
         weights = xp.ascontiguousarray(xp.broadcast_to(weights, self.lags.shape))
         sums = Sparse(self.indptr, self.lags.ravel(), weights.ravel(), len(slopes)).times(slopes)
-        sums[:, 0] = (weights[:, self.diagonal, self.diagonal] * self.has_free_noise).ravel()
-        return sums.reshape(*self.lags.shape[:2], -1)
+        sums, own = sums.reshape(*self.lags.shape[:2], -1), weights[:, self.diagonal, self.diagonal]
+        if self.subcell is not None:
+            sums += (own * self.subcell)[..., None] * slopes[self.curvatures]
+        sums[..., 0] = own * self.has_free_noise
+        return sums
 
     def score(self, inverse: Any, residuals: Any, slopes: Any) -> tuple[Any, Any, Any]:
         own, errors = inverse[:, N_GIVEN:], residuals[:, N_GIVEN:, None]
@@ -153,22 +193,23 @@ class CompositeLikelihood:
         counts = np.bincount(np.maximum(sets.octaves, 0), n_targets, octave.max() + 1)
         area = np.outer(self.frequencies.widths, self.frequencies.widths)
         self._targets_by_frequency = counts[octave] * area / np.bincount(octave.ravel(), area.ravel())[octave]
-        self._known_noise = float(np.nan_to_num(sets.noise_variance).mean())
-        self._free_noise = float(np.isnan(sets.noise_variance).mean())
+        self._known_noise = float(sets.noise_variance.mean())
+        self._free_noise = float(sets.free_noise.mean())
         bands = np.round(np.log(widths) / WIDTH_BAND)
         lags = np.empty(sets.rows.shape + sets.rows.shape[1:], np.int32)
         self._tables: list[tuple[float, float, _LagTable]] = []
-        self._n_lags = 0
+        self._n_lags, curvatures = 0, np.empty(len(lags), np.int64)
         for band in np.unique(bands):
             own = bands == band
-            table = _LagTable(sets.rows[own], sets.columns[own], self.frequencies, device)
+            table = _LagTable(sets.some(own), self.frequencies, device)
             self._tables.append((float(widths[own].mean()), float(own.mean()), table))
             lags[own] = table.index + self._n_lags
-            self._n_lags += table.size
+            curvatures[own] = self._n_lags + table.size
+            self._n_lags += table.size + 1
         lags[~(sets.is_present[:, :, None] & sets.is_present[:, None])] = self._n_lags
         n_parts = -(-len(lags) // SETS_PER_PART) if device.name == "cpu" else 1
         self._parts = [
-            _Part(Sets._make(each[own] for each in sets), lags[own], trend[own], stds[own], device)
+            _Part(sets.some(own), lags[own], curvatures[own], trend[own], stds[own], device)
             for own in np.array_split(np.arange(len(lags)), n_parts)
         ]
 
@@ -210,13 +251,13 @@ class CompositeLikelihood:
                 for total, mask in ((spectrum, is_own), (aliases, ~is_own)):
                     total[0] += whole[0] * mask
                     np.multiply(whole[1:], mask, out=total[1:][part])
-            columns = table.covariances(spectrum)
+            columns = table.covariances(spectrum), self.device.put(self.frequencies.curvature(spectrum)[None])
             spectrum[0] += self._free_noise * values[-1] + self._known_noise
             cost = self._aliasing_cost(spectrum[: values.size], aliases[: values.size])
             return columns, Score._make(share * each for each in cost)
 
         columns, costs = zip(*thread_map(tabulate, self._tables), strict=True)
-        table = self.device.xp.concatenate([*columns, 0 * columns[0][:1]])
+        table = self.device.xp.concatenate([*(part for own in columns for part in own), 0 * columns[0][1]])
         return table[:, 0].copy(), table, list(costs)
 
     def evaluate(self, parameters: Parameters, values: Floats) -> Score:

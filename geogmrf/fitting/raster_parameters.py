@@ -32,6 +32,10 @@ class Parameters:
     aspect: float
     """The cells' width over their height."""
     extent: int
+    support: float = 1.0
+    """How many cells a usual observation is the mean of."""
+    area: float = np.inf
+    """Over which the observations are spread, in cells."""
 
     @cached_property
     def parts(self) -> list[slice]:
@@ -105,6 +109,22 @@ class Parameters:
             values[others[0].start] -= defaults.LEVEL_STD_STEP
         return np.clip(values, *self.limits)
 
+    def _far_std(self, values: Floats) -> tuple[float, Floats]:
+        """The log of an observation's std far from all others, and its gradient.
+
+        Each level adds its variance, less what an area averages out, and the error that it leaves in the mean.
+        """
+        starts, slope = np.array([part.start for part in self.parts]), np.zeros(values.size)
+        # The integral of the correlation, in cells.
+        patches = np.pi / 2 * (np.exp(values[starts + LOG_RANGE]) * self.spacings) ** 2
+        shares = patches / (patches + [[self.support - 1], [self.area]])
+        variances = np.exp(2 * values[starts + LOG_STD]) * shares
+        slope[starts + LOG_STD], slope[starts + LOG_RANGE] = (
+            variances.sum(axis=0),
+            (variances * (1 - shares)).sum(axis=0),
+        )
+        return float(np.log(variances.sum() / defaults.FAR_STD**2)) / 2, slope / variances.sum()
+
     def penalty(self, values: Floats) -> tuple[Floats, Floats]:
         """A and b, where the negative log prior is half the squared norm of A values - b."""
         unit, usual_range = np.eye(self.parts[-1].stop + 1), np.log(defaults.USUAL_RANGE)
@@ -125,5 +145,8 @@ class Parameters:
         coarsest = self.parts[-1].start
         if coarsest and values[coarsest] > np.log(defaults.COARSEST_STD):
             terms.append((unit[coarsest], np.log(defaults.COARSEST_STD), defaults.COARSEST_SPREAD))
+        excess, slope = self._far_std(values)
+        if excess > 0:
+            terms.append((slope, float(slope @ values) - excess, defaults.FAR_STD_SPREAD))
         rows, means, spreads = map(np.array, zip(*terms, strict=True))
         return rows / spreads[:, None], means / spreads

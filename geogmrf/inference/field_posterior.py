@@ -1,6 +1,7 @@
 """The exact posterior of one field: mean, std, draws and covariances, for each row of the observations."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from scipy import sparse
 
 from geogmrf.geometry.grid import Grid
 from geogmrf.geometry.network import Space, as_network
+from geogmrf.inference.area_solver import AreaSolver
+from geogmrf.inference.readout import Readout
 from geogmrf.inference.solver import BATCH, DRAW_TOLERANCE, Solver
 from geogmrf.inference.variance import Variance
 from geogmrf.kernels.device import CPU, Device, device_named, device_of
@@ -27,6 +30,7 @@ from geogmrf.model.raster_roughness import LocalStd, second_differences
 from geogmrf.model.terms import (
     COEFFICIENT_STREAM,
     LINEAR_STREAM,
+    STATION_STREAM,
     LinearTerm,
     NodeTerm,
     Sites,
@@ -73,12 +77,13 @@ def prior_for(model: Model, space: Space, observations: Observations, device: De
         return graph_prior(model.levels[0].layers, network, roughness, device)
     if not isinstance(space, Grid):
         raise ValueError("This model was fitted on a raster, and these data are not one. Fit a new model.")
+    mean_std = defaults.AREA_BASIN_STD if observations.has_areas and space.domain is not None else None
     if not any(level.roughness_exponent for level in model.levels):
-        return raster_prior(model, space, device=device)
+        return raster_prior(model, space, device=device, mean_std=mean_std)
     differences = second_differences(
         space, observations, model.scale, [level.spacing for level in model.levels]
     )
-    return raster_prior(model, space, LocalStd(differences, model.levels), device=device)
+    return raster_prior(model, space, LocalStd(differences, model.levels), device=device, mean_std=mean_std)
 
 
 @memory_advice()
@@ -111,45 +116,56 @@ class FieldPosterior:
         seed: int = 0,
         is_even: bool = False,
         solver_for: Callable[[Precision], Solver] = Solver,
-        variance_for: Callable[[Any, int], Any] = Variance,
+        variance_for: Callable[[Any, int], Any] | None = None,
     ) -> None:
         self.model, self.prior, self.observations = model, prior, observations
         self.seed = int(seed) % 2**63  # The kernels take a signed 64-bit number.
         self.device = device = device_of(prior.levels[0].layers[0][1])
-        nodes = slice(None) if observations.nodes is None else observations.nodes
-        self._cells = prior.cells[nodes]
-        self.noise_std = _noise_std(model, prior, observations)
+        self._readout = readout = Readout(model, prior, observations)
+        self._cells, self.noise_std = readout.cells, readout.noise_std
         is_seen = ~np.isnan(observations.values)
-        self._is_answered = np.ones(is_seen.size, bool)
-        if prior.basins is not None:
-            basins = prior.basins[nodes]
-            self._is_answered = (basins >= 0) & np.isin(basins, np.unique(basins[is_seen]))
-        rows = np.flatnonzero(is_seen & self._is_answered)
+        self._is_answered = _is_answered(prior, observations)
+        is_used = is_seen & self._is_answered
 
         # The field is fitted to the values and to each covariate, as in universal kriging.
         covariates = observations.row_covariates
-        self._standardisation = Standardisation.of(covariates if coefficients else covariates[rows])
+        self._standardisation = Standardisation.of(covariates if coefficients else covariates[is_used])
+        terms, areas = [self._linear_term(each) for each in linear], None
+        if (footprints := observations.footprints) is not None:
+            columns = self._columns(observations.values[readout.rows], covariates[readout.rows])
+            if (own := np.flatnonzero(is_used[readout.rows] & ~footprints.is_area)).size:
+                roots = model.scale / self.noise_std[readout.rows[own], None]
+                matrix = Sparse.of(readout.weights[own] * roots, device)
+                terms.append(
+                    LinearTerm(matrix, device.put(columns[own] * roots), 0, first_site(STATION_STREAM))
+                )
+            if (own := np.flatnonzero(is_used[readout.rows] & footprints.is_area)).size:
+                areas = readout.areas(own, columns[own])
+            is_used[readout.rows] = False
+        rows = np.flatnonzero(is_used)
         columns = self._columns(observations.values[rows], covariates[rows])
         with np.errstate(divide="ignore"):
             weights = (model.scale / self.noise_std[rows]) ** 2
         totals, means = Pooling.of(self._cells[rows], prior.n_fine, weights)
         pooled = means @ columns
         at_nodes = NodeTerm(device.put(totals), device.put(pooled), self._sites(sites))
-        precision = Precision(prior, at_nodes, [self._linear_term(each) for each in linear])
         # Rows that share a node also tell of the coefficients by how they differ.
-        within = np.zeros((0, columns.shape[1]))
-        if columns.shape[1] > 1 and observations.nodes is not None:
-            weights = np.where(device.get(precision.is_free)[self._cells[rows]], weights, 0)
-            within = (columns - pooled[self._cells[rows]]) * np.sqrt(weights)[:, None]
-        values = at_nodes.values
-        del rows, columns, weights, totals, means, pooled, at_nodes
+        shared = np.arange(rows.size if columns.shape[1] > 1 and observations.nodes is not None else 0)
+        rows, weights = rows[shared], weights[shared]
+        within = columns[shared] - pooled[self._cells[rows]]
+        del columns, totals, means, pooled, is_used
 
-        self.solver = solver_for(precision)
-        precision = self.solver.precision
+        def solver_with(nodes: NodeTerm) -> Solver:
+            return solver_for(Precision(prior, nodes, terms))
+
+        self.solver = solver_with(at_nodes) if areas is None else AreaSolver(solver_with, at_nodes, areas)
+        precision, values = self.solver.precision, at_nodes.values
+        del at_nodes
+        within *= np.sqrt(np.where(device.get(precision.is_free)[self._cells[rows]], weights, 0))[:, None]
         fields = self.solver.mean(values, steps=track(iter(range(MAX_ITERATIONS)), "Solving for the mean"))
-        fitted = device.get(fields[device.put(self._cells)])
+        fitted = readout.of(fields)
         if coefficients is None:
-            residuals = [term.residuals(fields) for term in precision.terms] if fields.shape[1] > 1 else []
+            residuals = precision.residuals(fields) if fields.shape[1] > 1 else []
             self._coefficients = _regression(
                 sum((device.get(own.T @ own) for own in residuals), within.T @ within)
             )
@@ -167,6 +183,8 @@ class FieldPosterior:
         self.mean = self._in_data_units(standardised)
         self.mean += model.offset
         self._variance: Variance | None = None
+        if variance_for is None or areas is not None:
+            variance_for = partial(Variance, means=readout.means)
         self._lock, self._is_even, self._variance_for = Lock(), is_even, variance_for
 
     def _design(self, covariates: Floats) -> Floats:
@@ -220,13 +238,16 @@ class FieldPosterior:
         with self._lock:
             variance = self._variance = self._variance or self._variance_for(self.solver, self.seed)
         estimate = variance.estimate(error, self._cells[judged], known[judged], self._is_even)
-        return self._in_data_units(np.sqrt(device.get(estimate)[self._cells] + known))
+        std = self._in_data_units(np.sqrt(self._readout.variances(device.get(estimate)) + known))
+        measured = self._readout.rows[~is_gap[self._readout.rows]]
+        std[measured] = np.minimum(std[measured], self.noise_std[measured])
+        return std
 
     @memory_advice()
     @serial_blas()
     def anomalies(self, n: int, seed: int) -> Floats:
         """Draws less the mean, of shape (n, rows). The first ones do not depend on ``n``."""
-        solver, device, cells = self.solver, self.device, self.device.put(self._cells)
+        solver = self.solver
         draws = np.empty((n, self._cells.size))
 
         def solve(columns: range) -> None:
@@ -236,7 +257,7 @@ class FieldPosterior:
 
         def solve_part(part: range) -> None:
             unknowns = solver.solve(solver.precision.perturbation(seed, part), DRAW_TOLERANCE).x
-            rows, coefficients = device.get(unknowns[cells]), np.empty((self._effects.shape[1], len(part)))
+            rows, coefficients = self._readout.of(unknowns), np.empty((self._effects.shape[1], len(part)))
             if coefficients.size:
                 CPU.noise(first_site(COEFFICIENT_STREAM), seed, part.start, coefficients)
                 rows += self._effects @ coefficients
@@ -258,12 +279,11 @@ class FieldPosterior:
     def covariance(self, weights: Floats) -> Floats:
         """The posterior covariance matrix times ``weights``, of shape (rows,) or (rows, k)."""
         columns = np.where(self._is_answered[:, None], weights.reshape(len(weights), -1), 0)
-        sizes, device = np.maximum(np.abs(columns).sum(axis=0), 1e-300), self.device
-        picking = Sparse.picking(device.put(self._cells), self.prior.n_unknowns)
+        sizes = np.maximum(np.abs(columns).sum(axis=0), 1e-300)
 
         def solve(part: range) -> Floats:
-            rhs = picking.T @ device.put(columns[:, part] / sizes[part])
-            return device.get(picking @ self.solver.solve(rhs, COVARIANCE_TOLERANCE).x) * sizes[part]
+            rhs = self._readout.transposed(columns[:, part] / sizes[part], self.solver.precision.size)
+            return self._readout.of(self.solver.solve(rhs, COVARIANCE_TOLERANCE).x) * sizes[part]
 
         parts = self.solver.narrowed(range(sizes.size), np.float64)
         answer = np.hstack([own for part in parts for own in self.solver.in_parts(solve, part)])
@@ -271,12 +291,15 @@ class FieldPosterior:
         return self.model.scale * self._in_data_units(answer.T).T.reshape(weights.shape)
 
 
-def _noise_std(model: Model, prior: Prior, observations: Observations) -> Floats:
-    fitted: Any = model.noise_std
-    if prior.noise_factors is not None:
-        fitted = fitted * prior.noise_factors[observations.row_nodes]
-    known = np.nan if observations.noise_std is None else observations.noise_std
-    return np.broadcast_to(np.where(np.isnan(known), fitted, known), observations.values.shape)
+def _is_answered(prior: Prior, observations: Observations) -> NDArray[np.bool_]:
+    """For each row, whether some measurement reaches into its basin."""
+    if prior.basins is None:
+        return np.ones(observations.values.size, bool)
+    is_seen, basins = ~np.isnan(observations.values), prior.basins[observations.row_nodes]
+    seen = basins[is_seen]
+    if (own := observations.footprints) is not None:
+        seen = np.append(seen, prior.basins[own.weights[np.flatnonzero(is_seen[own.rows])].indices])
+    return (basins >= 0) & np.isin(basins, np.unique(seen))
 
 
 def _regression(gram: Floats) -> Coefficients:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from geogmrf.inference.solver import BATCH, DRAW_TOLERANCE, Solver
 from geogmrf.kernels.device import Batch, blend, converted, scaled
 from geogmrf.kernels.recycling import recycling
+from geogmrf.kernels.sparse import Sparse
 from geogmrf.progress import track
 
 Floats = NDArray[np.float64]
@@ -50,12 +51,18 @@ class Variance:
     The finest detail has two estimates. With s = b / diag(A), var(x) = 1 / diag(A) + E[(x - s)²], which is
     the Rao-Blackwellisation of Sidén, Lindgren, Bolin & Villani (2018). That is the better one where the
     data leave the wider scales little, and the plain square is elsewhere.
+
+    Weighted ``means`` of the nodes get a variance too, after those of the nodes.
     """
 
-    def __init__(self, solver: Solver, seed: int) -> None:
+    def __init__(self, solver: Solver, seed: int, means: Sparse | None = None) -> None:
         self._solver, self._seed, self._lock = solver, seed, Lock()
         self._subspaces = solver.preconditioner.subspaces[:MAX_SPLITS]
         self._conditional = solver.precision.conditional_variance()
+        self._means, self._n_nodes = means, self._conditional.size
+        if means is not None:
+            xp = solver.device.xp
+            self._conditional = xp.concatenate([self._conditional, xp.zeros(means.shape[0])])
         # A row for each scale, and a last one for what conditioning changes in the finest.
         self._sums = solver.device.xp.zeros((len(self._subspaces) + 2, self._conditional.size), np.float32)
         self.n_batches = np.zeros(len(self._subspaces) + 1, int)
@@ -81,7 +88,7 @@ class Variance:
             while True:
                 self._add_batches(wanted)
                 parts, spreads = map(device.get, self._parts(nodes))
-                spreads /= np.maximum(parts.sum(axis=0) + known, 1e-300) ** 2
+                spreads /= np.maximum(parts.sum(axis=0) + known, 1e-150) ** 2
                 if ((wanted := _planned(spreads, self.n_batches, error)) == self.n_batches).all():
                     break
             self.errors = np.sqrt(1 / (BATCH * self.n_batches) @ spreads) / 2
@@ -164,7 +171,7 @@ class Variance:
         """``wider`` holds the sum of the other scales, and is emptied to free that."""
         precision = self._solver.precision
         rhs = precision.perturbation(self._seed, draws)
-        own = scaled(rhs[: self._conditional.size], self._conditional)
+        own = scaled(rhs[: self._n_nodes], self._conditional[: self._n_nodes])
         self._add_products(sums[-1], 1, own)
         if wider is not None:
             blend(rhs, 1, -1, precision.times(wider[0]))
@@ -174,8 +181,11 @@ class Variance:
         self._add_products(sums[-1], -2, own, detail)
 
     def _add_products(self, sums: Any, factor: float, left: Batch, right: Batch = None) -> None:
-        right = left if right is None else right
-        self._solver.device.add_row_dots(sums, factor, left[: sums.size], right[: sums.size])
+        add_row_dots, size = self._solver.device.add_row_dots, self._n_nodes
+        add_row_dots(sums[:size], factor, left[:size], (left if right is None else right)[:size])
+        if self._means is not None and right is None:  # Mixed products only serve the nodes' exact part.
+            means = self._means.times(left[:size])
+            add_row_dots(sums[size:], factor, means, means)
 
 
 def _planned(spreads: Floats, counts: NDArray[np.integer], error: float) -> NDArray[np.integer]:

@@ -34,9 +34,10 @@ def open_source(
     companions = {"covariates": covariates, "domain": domain, "noise_std": noise_std}
     if isinstance(data, pd.DataFrame):
         return _table_source(data, column, graph, grid, time, companions)
+    others = data.data_vars if isinstance(data, xr.Dataset) else None
     data, companions = selected(data, column, grid, time, companions)
     if (dim := places_dim(data, graph)) is not None and (data.ndim > 1 or graph is None):
-        return _station_source(data, dim, graph, grid, companions)
+        return _station_source(data, dim, graph, grid, companions, others)
     _refuse("grid", grid, "stations or a table of points")
     if not isinstance(data, xr.DataArray | np.ndarray | pd.Series | list | tuple):
         raise TypeError(
@@ -84,7 +85,12 @@ def places_dim(data: Any, graph: Graph | None) -> Hashable | None:
 
 
 def _station_source(
-    array: xr.DataArray, dim: Hashable, graph: Graph | None, grid: Any, companions: dict[str, Any]
+    array: xr.DataArray,
+    dim: Hashable,
+    graph: Graph | None,
+    grid: Any,
+    companions: dict[str, Any],
+    others: Any,
 ) -> Source:
     from geogmrf.io.stations.reading import Stations
 
@@ -93,7 +99,7 @@ def _station_source(
         from geogmrf.io.tables.gridding import GriddedSource
 
         _refuse("graph", graph, "results without grid=")
-        readings = stations.readings(companions.pop("noise_std"))
+        readings = stations.readings(companions.pop("noise_std"), others)
         return GriddedSource(readings, array.name, quantity_of(array), grid=grid, **companions)
     from geogmrf.io.stations.source import StationSource
 

@@ -6,6 +6,13 @@ Stds are in units of the model's scale, which is about that of the data.
 # The prior std of a basin's mean, of the change from the raster's middle to its edge, and of the effect of
 # a standardised covariate.
 MEAN_STD, SLOPE_STD, COEFFICIENT_STD = 300.0, 3.0, 300.0
+# A polygon does not tell the mean of an island in it from that of the rest, so each has this prior std.
+AREA_BASIN_STD = 1.0
+# Between cells, a field departs from its bilinear interpolation. Midway between two, the variance of that is
+# about this share of the variance of second differences: 1/8 for a rough field, and 1/64 for a smooth one.
+SUBCELL_SHARE = 0.05
+# A polygon that fills its cells to this share on average is resolved, and its mean is kept exactly.
+RESOLVED_FILL = 0.5
 # Constant data leave no variation to learn. The field is given this share of their size.
 CONSTANT_SPREAD = 1e-9
 
@@ -50,6 +57,9 @@ START_STD_SHARE, START_NOISE_SHARES = 0.7, (0.02, 0.2)
 ANISOTROPY_LIMITS, ANISOTROPY_SPREADS, ANISOTROPY_STEP = (5.0, 2.1, 4.0), (1.0, 0.45, 1.0), 2 / 3
 # Data say little about the coarsest level. Unless its std is held back, it runs away beyond them.
 COARSEST_STD, COARSEST_SPREAD = 0.5, 0.4
+# Far from all data, the std is that of all levels and of the mean's error. The likelihood would often make it
+# several times that of the data, so it is held to theirs, with this spread on a log scale.
+FAR_STD, FAR_STD_SPREAD = 1.0, 0.05
 # In log likelihood a target, this times the square of the share of its octave's variance that is tied to a
 # coarse lattice. Shares that are too small to show in a fill then cost next to nothing.
 ALIASING_COST = 1000.0

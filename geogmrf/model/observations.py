@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from geogmrf.model.footprints import Footprints
+
 Floats = NDArray[np.float64]
 
 
@@ -25,6 +27,8 @@ class Observations:
     """Finite, of shape (rows, covariates), in the user's units."""
     noise_std: float | Floats | None = None
     """Known noise, one number or one per row. None, or NaN in a row, means the model's."""
+    footprints: Footprints | None = None
+    """For the rows that measure a weighted mean of nodes. Their entry in ``nodes`` is one of those."""
 
     @property
     def row_nodes(self) -> NDArray[np.int64]:
@@ -38,6 +42,18 @@ class Observations:
     def row_noise(self) -> Floats:
         """NaN where it is the model's."""
         return np.broadcast_to(np.nan if self.noise_std is None else self.noise_std, self.values.shape)
+
+    @property
+    def noise_shares(self) -> Floats:
+        """For each row, the factor on its noise variance. It is 1 where that is known."""
+        shares = np.ones(self.values.size)
+        if (own := self.footprints) is not None:
+            shares[own.rows] = np.where(np.isnan(self.row_noise[own.rows]), own.noise_share, 1)
+        return shares
+
+    @property
+    def has_areas(self) -> bool:
+        return self.footprints is not None and bool(self.footprints.is_area.any())
 
 
 class Standardisation(NamedTuple):

@@ -62,6 +62,9 @@ class Precision:
             term.add_transposed(term.residuals(x), out)
         return out
 
+    def residuals(self, x: Batch) -> list[Batch]:
+        return [term.residuals(x) for term in self.terms]
+
     def perturbation(self, seed: int, draws: range) -> Batch:
         """Noise whose covariance is this matrix. Solving with it gives centred posterior draws.
 

@@ -89,7 +89,9 @@ def raster_prior(
     trend: bool = True,
     device: Device = CPU,
     margin: int | None = None,
+    mean_std: float | None = None,
 ) -> Prior:
+    """``mean_std`` replaces the wide prior on the mean of each basin, if there are several."""
     margin = margin_of(model) if margin is None else margin
     margins = margin, 0 if grid.wraps else margin
     inside = np.ones(grid.shape, bool) if grid.domain is None else grid.domain
@@ -106,6 +108,8 @@ def raster_prior(
     layout = Layout(padded, cells, margins, lattices, [step.prolongation for step in steps])
     basins = lattices[coarsest].basins
     own_trend = _trend(model.trend, lattices[coarsest], basins, grid) if trend else None
+    if own_trend is not None and mean_std is not None and basins.any():
+        own_trend.stds[:: own_trend.stds.size // (basins.max() + 1)] = mean_std
     prior = assembled_prior(model, grid, layout, own_trend, roughness, device)
     if grid.domain is None:
         return prior

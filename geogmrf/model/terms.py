@@ -28,6 +28,8 @@ Sites = Any
 
 # Each level has a stream of random numbers, from 0 up. The other kinds of noise have these.
 MEASUREMENT_STREAM, TREND_STREAM, COEFFICIENT_STREAM, LINEAR_STREAM = range(100, 104)
+# Area means take this one and the next.
+STATION_STREAM, AREA_STREAM = 104, 105
 
 
 def first_site(stream: int) -> int:

@@ -72,12 +72,18 @@ class Stations:
             return float(checked_noise(noise_std))
         return checked_noise(self._companion(noise_std, "noise_std"))
 
-    def readings(self, noise_std: Any) -> Readings:
-        """The measurements as a list."""
+    def readings(self, noise_std: Any, others: Any = None) -> Readings:
+        """The measurements as a list. ``others`` is the Dataset that they came from."""
         noise, (numbers, stations) = self.noise(noise_std), np.nonzero(~np.isnan(self.values))
         noise = noise[numbers, stations] if isinstance(noise, np.ndarray) else noise
-        values = self.values[numbers, stations]
-        return Readings(self.required_geometry(), stations, numbers, values, noise, self.stack)
+        values, known = self.values[numbers, stations], {**(others or {}), **self.array.coords}
+
+        def column(name: str) -> Floats | None:
+            if name not in known or self.dim not in known[name].dims:
+                return None
+            return self._companion(known[name], f"The variable {name!r}")[numbers, stations]
+
+        return Readings(self.required_geometry(), stations, numbers, values, noise, self.stack, column)
 
     def _looked_up(self, given: Any) -> Any:
         if isinstance(given, str) and given not in self.array.coords:

@@ -70,11 +70,13 @@ def _resolution(grid: Any) -> NDArray[np.float64]:
 
 
 def _covering(points: "GeoSeries", steps: NDArray[np.float64], domain: Any) -> xr.DataArray:
-    """A north-up raster over the points and any domain polygons, with edges at multiples of the cell size."""
+    """A north-up raster over the shapes and any domain, with edges at multiples of the cell size."""
     import shapely
 
     features = Features.read(points)
-    xy = features.centres.xy[features.centres.is_known] / features.angle
+    is_area = shapely.get_dimensions(features.shapes) == 2
+    corners = shapely.get_coordinates(features.shapes[is_area])
+    xy = np.vstack([features.centres.xy[features.centres.is_known], corners]) / features.angle
     in_degrees = features.lonlat and features.angle == 1
     if not xy.size:
         raise ValueError("No row has a position. Give at least one row a geometry.")

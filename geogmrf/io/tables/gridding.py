@@ -1,42 +1,40 @@
-"""Measurements at points, as rows on the lattice of a raster."""
+"""Measurements at points and over polygons, as rows on the lattice of a raster."""
 
 import warnings
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import shapely
 import xarray as xr
 from numpy.typing import NDArray
+from scipy import sparse
 
 from geogmrf.geometry.features import Features
-from geogmrf.geometry.grid import Grid
-from geogmrf.geometry.places import Places
+from geogmrf.geometry.shapes import as_shapes
 from geogmrf.io.graph import Graph
-from geogmrf.io.rasters.cells import cell_indices
-from geogmrf.io.rasters.geometry import RasterGeometry
 from geogmrf.io.rasters.result import raster_result
 from geogmrf.io.rasters.source import RasterSource
 from geogmrf.io.stacks import Stacked
-from geogmrf.io.tables.columns import column_to_fill, required_geometry, table_noise
+from geogmrf.io.tables.columns import column_to_fill, numeric_column, required_geometry, table_noise
 from geogmrf.io.tables.dates import read_dates, refuse_silent_pooling
-from geogmrf.io.tables.grid_template import blank_raster, refuse_large_grid
+from geogmrf.io.tables.grid_template import blank_raster
+from geogmrf.io.tables.own_covariates import own_values, paired
+from geogmrf.io.tables.placement import MIN_ON_LATTICE, Placement, cell_positions, placed
 from geogmrf.io.tables.slots import Readings, Slots, refuse_too_long
 from geogmrf.model.observations import Observations
 
 if TYPE_CHECKING:
+    from geopandas import GeoSeries
     from pyproj import CRS
     from shapely import Geometry
 
-# The lattice grows by up to so many cells on each side, to take in stations beyond the raster.
-MAX_PADDING = 250
-# A station this many cells from the domain, as on a coast, belongs to the nearest cell inside.
-SNAP_CELLS = 1.5
+Floats = NDArray[np.float64]
 
 
 class GriddedSource(Stacked):
-    """A row for each cell of the raster, then one for each station, which shares its cell's node."""
+    """A row for each cell of the raster, then one for each station or polygon, with its footprint."""
 
     def __init__(
         self,
@@ -48,38 +46,79 @@ class GriddedSource(Stacked):
         covariates: Any = None,
         domain: Any = None,
     ) -> None:
-        points, point_numbers, slice_numbers, values, noise, stack = readings
+        points, point_numbers, slice_numbers, values, noise, stack, _ = readings
+        covariates, pairs = paired(covariates)
         blank, covariates = blank_raster(grid, points, covariates, domain)
         blank = _repeated(blank, stack).rename(name).assign_attrs(attributes)
         self._cells = RasterSource(blank, covariates=covariates, domain=domain)
         self.covariate_names, geometry = self._cells.covariate_names, self._cells.geometry
         self.stack = self._cells.stack
-        if points.crs is not None and self.crs is not None:
-            points = points.to_crs(self.crs)
-        has_value = np.bincount(point_numbers, ~np.isnan(values), len(points)) > 0
-        features = Features.read(points, geometry.spherical)
-        xy = features.centres.xy / features.angle
-        places = Places(np.where(has_value[:, None], xy, np.nan), geometry.spherical)
-
-        lattice, cell_nodes, nodes = _lay_out(places, geometry, may_grow=not self.covariate_names)
+        features, numbers = _distinct_shapes(points, self.crs, geometry.spherical)
+        readings = readings._replace(point_numbers=(point_numbers := numbers[point_numbers]))
+        is_polygonal = shapely.get_dimensions(features.shapes) == 2
+        is_used = has_value = ~np.isnan(values) & (point_numbers >= 0)
+        covariates = None
+        if self.covariate_names:
+            covariates, is_covered = self._at_stations(readings, features, is_polygonal, name, pairs)
+            is_used = has_value & is_covered
+        placement = placed(
+            features, geometry, np.bincount(point_numbers[is_used], minlength=is_polygonal.size) > 0
+        )
+        if self.covariate_names:  # A polygon's are those of its part on the raster.
+            on_raster = placement.shapes.weights[:, placement.cell_nodes].sum(axis=1) >= MIN_ON_LATTICE
+            is_used = is_used & (on_raster | ~placement.shapes.is_area)[point_numbers]
+        lattice, is_used = placement.lattice, is_used & (placement.nodes >= 0)[point_numbers]
         self.graph = Graph.from_grid(lattice, geometry.coords if lattice is geometry.grid else None)
-        _report_unused(int((nodes >= 0).sum()), int(places.is_known.sum()), name)
-        # Stations that share a cell each keep their own row from date to date.
-        owners = np.where(nodes >= 0, places.distinct()[1], -1) if stack.ndim else nodes
-        slots = Slots.of(owners[point_numbers], slice_numbers, stack.size, [values, noise])
-        self._n_cells = cell_nodes.size
+        n_used, n_shapes = (np.unique(point_numbers[each]).size for each in (is_used, has_value))
+        _report_unused(n_used, n_shapes, name, is_polygonal.any())
+
+        # Each place keeps its own row from date to date.
+        own = [] if covariates is None else list(covariates.T)
+        slots = Slots.of(
+            np.where(is_used, point_numbers, -1), slice_numbers, stack.size, [values, noise, *own]
+        )
+        self._n_cells, shapes = placement.cell_nodes.size, point_numbers[slots.examples]
+        self._is_station = np.append(np.zeros(self._n_cells, bool), ~placement.shapes.is_area[shapes])
         nothing = np.full(self._n_cells, np.nan)
-        nodes = np.append(cell_nodes, nodes[point_numbers[slots.examples]])
+        nodes = np.append(placement.cell_nodes, placement.nodes[shapes])
+        footprints = placement.footprints(shapes, self._n_cells)
         noises = slots.spread(noise) if isinstance(noise, np.ndarray) else None
+        designs = _designs(self._cells.slices, placement, shapes, [slots.spread(column) for column in own])
         self.slices = [
             Observations(
                 np.append(nothing, measured),
                 nodes,
-                None if cells.covariates is None else cells.covariates[nodes],
+                designs[i],
                 noise if noises is None else np.append(nothing, noises[i]),
+                footprints,
             )
-            for i, (measured, cells) in enumerate(zip(slots.spread(values), self._cells.slices, strict=True))
+            for i, measured in enumerate(slots.spread(values))
         ]
+
+    def _at_stations(
+        self,
+        readings: Readings,
+        features: Features,
+        is_polygonal: NDArray[np.bool_],
+        filled: Hashable | None,
+        pairs: Mapping[str, str],
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each reading's own covariates or NaN, and whether the raster has those that it lacks."""
+        geometry, numbers = self._cells.geometry, readings.point_numbers
+        last, is_station = np.array(geometry.grid.shape) - 1, ~is_polygonal[numbers]
+        positions = cell_positions(features, geometry, ~is_polygonal)[numbers]
+        is_on = (np.abs(positions - last / 2) <= last / 2 + 0.501).all(axis=1)
+        cells = np.rint(positions[is_on]).clip(0, last).astype(np.int64) @ [last[1] + 1, 1]
+        inside = slice(None) if geometry.grid.domain is None else geometry.grid.domain.ravel()
+        own = np.full((numbers.size, len(self.covariate_names)), np.nan)
+        for number, name in enumerate(self.covariate_names if is_station.any() else ()):
+            rasters = np.array([one.row_covariates[:, number] for one in self._cells.slices])
+            known = np.full(rasters.shape, np.nan)
+            known[:, inside], on_raster = rasters[:, inside], np.full(numbers.size, np.nan)
+            on_raster[is_on] = known[readings.slice_numbers[is_on], cells]
+            if (found := own_values(readings, filled, name, pairs, on_raster, np.nanstd(known))) is not None:
+                own[is_station, number] = found[is_station]
+        return own, is_on | ~is_station | ~np.isnan(own).any(axis=1) | (geometry.grid.domain is not None)
 
     def _narrow(self, indexers: Mapping[str, Any], numbers: list[int]) -> None:
         self._cells = self._cells.isel(indexers)[0]
@@ -95,7 +134,7 @@ class GriddedSource(Stacked):
         if "filled" in cells:
             nodes = self.slices[0].row_nodes
             for means, filled, is_observed in zip(
-                measured, variables["filled"], variables["is_observed"], strict=True
+                measured, variables["filled"], variables["is_observed"] & self._is_station, strict=True
             ):
                 counts, sums = (
                     np.bincount(nodes[is_observed], weights, self.graph.n_nodes)[nodes[: self._n_cells]]
@@ -128,7 +167,58 @@ def table_readings(frame: pd.DataFrame, column: Hashable, time: Hashable | None,
     points, (slice_numbers, stack) = required_geometry(frame), read_dates(frame, time)
     if time is None and (centres := Features.read(points).centres).is_known.any():
         refuse_silent_pooling(frame, centres.distinct()[1], column)
-    return Readings(points, np.arange(len(frame)), slice_numbers, values, noise, stack)
+
+    def other(name: str) -> Floats | None:
+        return numeric_column(frame, name) if name in frame.columns else None
+
+    return Readings(points, np.arange(len(frame)), slice_numbers, values, noise, stack, other)
+
+
+def _distinct_shapes(
+    shapes: "GeoSeries", crs: "CRS | None", lonlat: bool
+) -> tuple[Features, NDArray[np.int64]]:
+    """In the raster's CRS, and the number among them of each that was given, or -1."""
+    given = Features.read(shapes)
+    has_polygons = (shapely.get_dimensions(given.shapes) == 2).any()
+    # Polygons may share a centroid.
+    traits = (
+        (shapely.area(given.shapes).astype(np.float32), shapely.bounds(given.shapes)) if has_polygons else ()
+    )
+    first, numbers = given.centres.distinct(*traits)
+    shapes = shapes.iloc[first]
+    if shapes.crs is not None and crs is not None:
+        shapes = type(shapes)(as_shapes(shapes, crs), crs=crs) if has_polygons else shapes.to_crs(crs)
+    return Features.read(shapes, lonlat), numbers
+
+
+def _designs(
+    rasters: Sequence[Observations], placement: Placement, shapes: NDArray[np.int64], own: list[Floats]
+) -> list[Floats | None]:
+    """Each slice's covariates. A row has its ``own``, of shape (slices, rows), or else the mean of its cells.
+
+    A station's is that of its cell alone, which also suits classes and cliffs.
+    """
+    if not own:
+        return [None] * len(rasters)
+    is_area, nodes, n_nodes = (
+        placement.shapes.is_area[shapes],
+        placement.nodes[shapes],
+        placement.lattice.n_cells,
+    )
+    cells = sparse.eye_array(n_nodes, format="csr")[nodes] * ~is_area[:, None]
+    weights = sparse.csr_array(cells + placement.shapes.weights[shapes] * is_area[:, None])
+    weights.eliminate_zeros()
+    weights = weights[:, placement.cell_nodes]
+    totals, given = weights.sum(axis=1)[:, None], np.stack(own, axis=2)
+    # On dates without a reading, a station has its usual values.
+    counts = (~np.isnan(given)).sum(axis=0)
+    usual = np.where(counts > 0, np.nansum(given, axis=0) / np.maximum(counts, 1), np.nan)
+    designs: list[Floats | None] = []
+    for raster, brought in zip(rasters, given, strict=True):
+        means = weights @ raster.row_covariates / np.maximum(totals, 1e-300)
+        means = np.where(totals > 0, means, usual)
+        designs.append(np.vstack([raster.row_covariates, np.where(np.isnan(brought), means, brought)]))
+    return designs
 
 
 def _repeated(blank: xr.DataArray, stack: xr.DataArray) -> xr.DataArray:
@@ -143,67 +233,14 @@ def _repeated(blank: xr.DataArray, stack: xr.DataArray) -> xr.DataArray:
     return cube
 
 
-def _report_unused(n_used: int, n_stations: int, column: Hashable) -> None:
+def _report_unused(n_used: int, n_shapes: int, column: Hashable, has_polygons: bool) -> None:
+    noun = "polygon" if has_polygons else "point"
     if n_used == 0:
         raise ValueError(
-            f"No point with a value of {column!r} lies on the grid. Check both extents and CRSs."
+            f"No {noun} with a value of {column!r} lies on the grid. Check both extents and CRSs."
         )
-    if n_used < n_stations:
+    if n_used < n_shapes:
         warnings.warn(
-            f"{n_stations - n_used} of {n_stations} points lie off the grid or its domain, and are unused.",
+            f"{n_shapes - n_used} of {n_shapes} {noun}s lie off the grid or its domain, and are unused.",
             stacklevel=7,
         )
-
-
-def _lay_out(
-    places: Places, geometry: RasterGeometry, may_grow: bool
-) -> tuple[Grid, NDArray[np.int64], NDArray[np.int64]]:
-    """The lattice, the node of each of the raster's cells, and the node of each station or -1."""
-    grid = geometry.grid
-    positions = _cell_positions(places, geometry)
-    if grid.domain is not None:
-        return grid, np.arange(grid.n_cells), _nearest_inside(positions, grid.domain)
-    # A station on the raster's very edge is inside.
-    last, reach = np.array(grid.shape) - 1, MAX_PADDING if may_grow else 0
-    is_near = ((positions >= -reach - 0.501) & (positions <= last + reach + 0.501)).all(axis=1)
-    cells = np.rint(positions[is_near]).astype(np.int64)
-    cells = np.where(np.abs(positions[is_near] - last / 2) <= last / 2 + 0.501, cells.clip(0, last), cells)
-    before, after = -cells.min(axis=0, initial=0), (cells - last).max(axis=0, initial=0)
-    lattice = grid
-    if before.any() or after.any():
-        n_rows, n_columns = (before + last + after + 1).tolist()
-        refuse_large_grid(n_rows * n_columns)
-        widths = None if grid.row_width is None else np.pad(grid.row_width, (before[0], after[0]), "edge")
-        lattice = replace(grid, shape=(n_rows, n_columns), row_width=widths)
-    numbers = np.arange(lattice.n_cells).reshape(lattice.shape)
-    nodes = np.full(len(places), -1)
-    nodes[is_near] = numbers[tuple((cells + before).T)]
-    return lattice, numbers[before[0] :, before[1] :][: grid.shape[0], : grid.shape[1]].ravel(), nodes
-
-
-def _cell_positions(places: Places, geometry: RasterGeometry) -> NDArray[np.float64]:
-    """Each station's (row, column), counted from the first cell's centre. NaN where it has none."""
-    if geometry.planes is None:
-        return cell_indices(geometry, *np.where(places.is_known, places.xy.T, np.nan))
-    from scipy.spatial import KDTree
-
-    ys, xs = geometry.centres()
-    centres = Places(np.column_stack([xs.ravel(), ys.ravel()]), geometry.spherical).cartesian
-    tree = KDTree(centres)
-    distances, cells = tree.query(places[places.is_known].cartesian)
-    is_on_grid = distances <= 1.5 * tree.query(centres[cells], [2])[0][:, 0]
-    positions = np.full((len(places), 2), np.nan)
-    positions[np.flatnonzero(places.is_known)[is_on_grid]] = np.transpose(
-        np.divmod(cells[is_on_grid], xs.shape[1])
-    )
-    return positions
-
-
-def _nearest_inside(positions: NDArray[np.float64], domain: NDArray[np.bool_]) -> NDArray[np.int64]:
-    from scipy.spatial import KDTree
-
-    is_known, nodes = ~np.isnan(positions[:, 0]), np.full(len(positions), -1)
-    nearest = KDTree(np.argwhere(domain)).query(positions[is_known], distance_upper_bound=SNAP_CELLS)[1]
-    # The tree answers with its size where nothing is near.
-    nodes[is_known] = np.append(np.flatnonzero(domain), -1)[nearest]
-    return nodes

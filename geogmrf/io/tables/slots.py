@@ -1,6 +1,6 @@
 """From a list of measurements to rows that are the same on every date."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ class Readings(NamedTuple):
     values: Floats
     noise: float | Floats | None
     stack: xr.DataArray
+    column: Callable[[str], Floats | None]
+    """Another quantity for each reading, by its name. None if there is none of that name."""
 
 
 class Slots(NamedTuple):
