@@ -112,7 +112,7 @@ class Parameters:
     def _far_std(self, values: Floats) -> tuple[float, Floats]:
         """The log of an observation's std far from all others, and its gradient.
 
-        Each level adds its variance, less what an area averages out, and the error that it leaves in the mean.
+        Each level adds its variance, less what an area averages out, and the error it leaves in the mean.
         """
         starts, slope = np.array([part.start for part in self.parts]), np.zeros(values.size)
         # The integral of the correlation, in cells.

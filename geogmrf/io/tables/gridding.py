@@ -178,17 +178,16 @@ def _distinct_shapes(
     shapes: "GeoSeries", crs: "CRS | None", lonlat: bool
 ) -> tuple[Features, NDArray[np.int64]]:
     """In the raster's CRS, and the number among them of each that was given, or -1."""
-    given = Features.read(shapes)
-    has_polygons = (shapely.get_dimensions(given.shapes) == 2).any()
-    # Polygons may share a centroid.
-    traits = (
-        (shapely.area(given.shapes).astype(np.float32), shapely.bounds(given.shapes)) if has_polygons else ()
-    )
-    first, numbers = given.centres.distinct(*traits)
-    shapes = shapes.iloc[first]
+    has_polygons = (shapely.get_dimensions(np.asarray(shapes)) == 2).any()
     if shapes.crs is not None and crs is not None:
         shapes = type(shapes)(as_shapes(shapes, crs), crs=crs) if has_polygons else shapes.to_crs(crs)
-    return Features.read(shapes, lonlat), numbers
+    every = Features.read(shapes, lonlat)
+    # Polygons may share a centroid.
+    traits = (
+        (shapely.area(every.shapes).astype(np.float32), shapely.bounds(every.shapes)) if has_polygons else ()
+    )
+    first, numbers = every.centres.distinct(*traits)
+    return every[first], numbers
 
 
 def _designs(

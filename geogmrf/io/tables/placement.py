@@ -67,7 +67,7 @@ def placed(features: Features, geometry: RasterGeometry, is_wanted: NDArray[np.b
             vertices, parts = shapely.get_coordinates(polygons, return_index=True)
             lattice, corner = _grown(grid, positions, vertices, owners[parts])
         shares = covered_shares(lattice, shapely.transform(polygons, lambda own: own + corner), owners, count)
-        sizes = np.bincount(owners, shapely.area(polygons), count)
+        sizes = np.bincount(owners, shapely.area(polygons), count).astype(np.float64)
         by_row = covered_areas(replace(geometry, grid=replace(grid, domain=None)), None)[:: grid.shape[1]]
         cell_areas = by_row.take(np.arange(lattice.shape[0]) - corner[0], mode="clip").repeat(
             lattice.shape[1]
