@@ -189,3 +189,13 @@ def test_windows_hold_all_bands_of_their_dates(short_windows):
     stack = truth.where(np.array([red.notnull(), red.notnull()[::-1]]))
     result, expected = both(stack, {"band": 1, "time": 3}, std_error=0.3)
     assert rms(result.filled - truth) == pytest.approx(rms(expected.filled - truth), rel=0.05)
+
+
+def test_a_sampled_stack_of_unrelated_slices_fills_a_basin_that_one_lacks(solves, monkeypatch):
+    stack, domain = xr.concat([cloudy((60, 100), seed) for seed in (0, 1)], "band"), field((60, 100)) < np.inf
+    domain[:, 80:83] = False
+    monkeypatch.setattr(survey, "MAX_SAMPLE", 2 * 50 * 50)
+    keywords = {"model": MODEL, "domain": domain, "std": False}
+    assert geogmrf.interpolate(stack.chunk(50), **keywords).filled[..., 83:].notnull().all() and not solves
+    stack[1, :, 80:] = np.nan
+    assert geogmrf.interpolate(stack.chunk(50), **keywords).filled[..., 83:].notnull().all()

@@ -150,6 +150,17 @@ def test_the_std_grows_far_beyond_the_last_date():
     assert 1.3 * near < far < 1.05 * furthest
 
 
+def test_an_empty_date_is_as_sure_of_its_level_as_the_means_are_steady():
+    truth = fields(12, 0.98)
+    truth += 3 * np.linspace(-1, 1, SHAPE[1]) - truth.mean(axis=(1, 2), keepdims=True)
+    spreads = []
+    for levels in (np.zeros(12), np.random.default_rng(0).standard_normal(12)):
+        observed = clouded(truth + levels[:, None, None])
+        observed[3::4] = np.nan
+        spreads.append(rms(geogmrf.simulate(dated(observed), n=16).mean(["y", "x"]).std("draw").values[3::4]))
+    assert spreads[0] < 0.25 * truth.std() and 0.6 < spreads[1] < 1.5
+
+
 def test_bands_that_share_their_gaps_lose_nothing():
     truth = fields(3, 0.9, (48, 48))
     observed = xr.DataArray(

@@ -10,7 +10,7 @@ from scipy import sparse
 import geogmrf
 from geogmrf.geometry.grid import Grid
 from geogmrf.inference.field_posterior import LinearObservations
-from geogmrf.inference.solver import DRAW_TOLERANCE
+from geogmrf.inference.solver import DRAW_TOLERANCE, Solver
 from geogmrf.kernels.device import CPU, gpu
 from geogmrf.model.observations import Observations
 from geogmrf.model.raster_prior import raster_prior
@@ -129,9 +129,23 @@ def test_an_empty_date_between_flat_slices_is_filled_from_their_levels():
     assert abs(filled - truth).max() < 0.1
 
 
+def test_empty_slices_are_left_out_of_the_solve_and_drawn_with_their_variance():
+    gaps = gaps_of("moving", 5)
+    gaps[3:] = True
+    posterior = posterior_of(gaps, is_empty=gaps.all(axis=1))[0]
+    solver = posterior.solver
+    assert 5 * solver.elimination.observed.precision.size == 3 * solver.precision.size
+    ratios = posterior.anomalies(256, 0).std(axis=0)[gaps.ravel()] / posterior.std()[gaps.ravel()]
+    assert abs(ratios.mean() - 1) < 0.03 and abs(ratios - 1).max() < 0.3
+    rhs = solver.precision.perturbation(0, range(1)).astype(np.float64)
+    iterated = Solver(solver.precision, solver.preconditioner).solve(rhs.copy(), 1e-5).x
+    np.testing.assert_allclose(solver.solve(rhs, 1e-5).x, iterated, atol=1e-2)
+
+
 def test_the_gpu_agrees(cupy):
-    gaps = gaps_of("empty", 6)
-    on_host, on_gpu = (posterior_of(gaps, device=device)[0] for device in (CPU, gpu()))
+    gaps = gaps_of("empty", 5)
+    is_last = np.arange(5) == 4
+    on_host, on_gpu = (posterior_of(gaps, device=device, is_empty=is_last)[0] for device in (CPU, gpu()))
     std = on_host.std(0.1)
     assert (abs(on_gpu.mean - on_host.mean) <= 0.02 * std + 1e-9).all()
     np.testing.assert_allclose(on_gpu.std(0.1), std, 0.02)

@@ -59,6 +59,14 @@ def test_the_joint_posterior_is_that_of_dense_algebra(gaps):
     levels = np.split(factor, [level.start for level in one.levels[1:]], axis=1)
     roots = [np.linalg.inv(root.toarray()) for root in stack.roots(model.scale)]
     root = np.hstack([np.kron(between, within) for between, within in zip(roots, levels, strict=True)])
+    if gaps == "with an empty date":
+        # There, the trend plus the coarsest level's mean follows the other dates as the trend alone would.
+        parts = [0 * levels[0], levels[1].mean(axis=0) + 0 * levels[1], 0 * levels[2]]
+        means = np.hstack([np.kron(between, within) for between, within in zip(roots, parts, strict=True)])
+        row = stack.roots(model.scale)[-1].toarray()[2]
+        root.reshape(4, -1, root.shape[1])[2] -= np.tensordot(
+            row / row[2], means.reshape(4, -1, root.shape[1]), 1
+        )
     seen, noise = ~np.isnan(values.ravel()), model.noise_std * stack.scales.repeat(values.shape[1])
     mean, covariance = kriged(root, root[seen], values.ravel()[seen], np.diag(noise[seen]))
 

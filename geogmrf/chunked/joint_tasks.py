@@ -63,7 +63,7 @@ class Together:
         source, survey = self.source, self.survey
         if not can_be_tiled(job.model, job.grid):
             raise ValueError(_NOT_TILED)
-        joint = JointJob(job, survey.means, survey.scales)
+        joint = JointJob(job, survey.means, survey.scales, survey.counts == 0)
         token = tokenize(source.chunks().name, job.signature, survey.axes)
         chunks, pyramid = self._inputs(joint, token)
         boxes, box_name = Boxes.of(source.grid, survey), f"geogmrf-fill-{token}"
@@ -71,7 +71,7 @@ class Together:
         graph: dict[Any, Any] = {shared: joint, roots: (partial(list, survey.roots),)}
         for k, period in enumerate(boxes.periods):
             coupling = f"geogmrf-coupling-{token}", k
-            graph[coupling] = partial(window_coupling, period.slices), roots
+            graph[coupling] = partial(window_coupling, period.slices, joint.is_empty), roots
             for (i, (rows, _)), (j, (columns, _)) in product(enumerate(boxes.rows), enumerate(boxes.columns)):
                 core = range(rows[0], rows[-1] + 1), range(columns[0], columns[-1] + 1)
                 keys = keys_around(joint.windows, core, source.side, period.slices.tolist(), chunks, pyramid)

@@ -11,12 +11,14 @@ from scipy import sparse
 
 from geogmrf.chunked.blocks import Cells
 from geogmrf.chunked.boxes import HALO, Integers, Period
+from geogmrf.chunked.lattices import Patch
 from geogmrf.chunked.period import LevelCoupling, in_slice, mixed_noise
 from geogmrf.chunked.rings import Ring, whitening
 from geogmrf.chunked.surroundings import Surroundings
 from geogmrf.chunked.tile import Job, as_task
 from geogmrf.chunked.tile_prior import far_data, placed_prior, rings_of
 from geogmrf.chunked.windows import Window, Windows, part_of, within
+from geogmrf.geometry.grid import Grid
 from geogmrf.inference.field_posterior import LinearObservations, field_posterior
 from geogmrf.inference.slice_posterior import slice_seed
 from geogmrf.interface.gaussian import own_models
@@ -42,6 +44,7 @@ class JointJob:
     job: Job
     means: Floats
     scales: Floats
+    is_empty: NDArray[np.bool_]
 
     @cached_property
     def own_models(self) -> list[Model]:
@@ -121,6 +124,8 @@ class JointJob:
             self.scales[numbers],
             scaled,
             np.argsort(period.places),
+            self.is_empty[numbers],
+            _areas(fields[-1], job.grid) if len(fields) > 1 else None,
             linear=linear,
             sites=np.vstack([in_slice(sites, number) for number in numbers]),
             seed=job.seed,
@@ -167,6 +172,14 @@ class JointJob:
         white = whitening(self.job.model, rings, finer.correlations, finer.ranks)
         far = lay_out(rings, white @ sparse.diags_array(1 / self.scales[numbers].repeat(sizes)))
         return far._replace(sites=in_slice(far.sites, numbers.repeat(sizes)[:, None]))
+
+
+def _areas(coarsest: Patch, grid: Grid) -> Floats:
+    """The share of each node's cell that lies on the raster. It is never quite 0, for a basin at the rim."""
+    spacing, shares = coarsest.lattice.spacing, []
+    for centres, size in zip(coarsest.places(), grid.shape, strict=True):
+        shares.append(np.clip(0.5 + np.minimum(centres + 0.5, size - 0.5 - centres) / spacing, 1e-3, 1))
+    return shares[0] if grid.wraps else shares[0] * shares[1]
 
 
 def _less_effects(ring: Ring, centre: Floats, slopes: Floats) -> Ring:

@@ -35,18 +35,20 @@ class LevelCoupling(NamedTuple):
 
 
 @as_task()
-def window_coupling(slices: Integers, roots: Sequence[sparse.csr_array]) -> list[LevelCoupling]:
-    """The marginal of each of the whole stack's ``roots``."""
-    return [_marginal(root, slices) for root in roots]
+def window_coupling(
+    slices: Integers, is_empty: NDArray[np.bool_], roots: Sequence[sparse.csr_array]
+) -> list[LevelCoupling]:
+    """The marginal of each of the whole stack's ``roots``. Its empty slices come last."""
+    return [_marginal(root, slices, is_empty) for root in roots]
 
 
-def _marginal(root: sparse.csr_array, slices: Integers) -> LevelCoupling:
+def _marginal(root: sparse.csr_array, slices: Integers, is_empty: NDArray[np.bool_]) -> LevelCoupling:
     n_slices, size = root.shape[0], slices.size
     factor = SliceCovariance(root).factor(slices)
     covariance, own = factor @ factor.T, np.zeros((size, size))
     correlations = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
-    ranks = _depths(root)[slices].argsort(kind="stable").argsort()
-    if size == n_slices:
+    ranks = np.lexsort([_depths(root)[slices], is_empty[slices]]).argsort()
+    if size == n_slices and not root[~is_empty][:, is_empty].nnz:
         return LevelCoupling(root[slices][:, slices], correlations, ranks, slices, np.eye(size))
     order = ranks.argsort()
     for position, number in enumerate(order):

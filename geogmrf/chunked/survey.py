@@ -15,6 +15,8 @@ from scipy import sparse
 from geogmrf.chunked.blocks import COUNT, VALUE, Channels, coarsened
 from geogmrf.chunked.checks import Sample, check_samples, sample_of
 from geogmrf.chunked.fitting import block_grid, mosaic, on_grid, with_wider_levels
+from geogmrf.chunked.regions import region_tables
+from geogmrf.chunked.rereading import reread
 from geogmrf.chunked.source import ChunkedRaster, retiled
 from geogmrf.chunked.windows import RATIO
 from geogmrf.geometry.grid import Grid
@@ -93,7 +95,7 @@ def _from_sample(source: ChunkedRaster, options: Options) -> Survey:
             settings = replace(options, layers=1, levels=len(wide_spacings))
             model = with_wider_levels(model, stack_model(wide, settings), block)
         roots: list[sparse.csr_array] = []
-        if fine.is_related or (is_wide and wide.is_related) or not counts.all():
+        if fine.is_related or (is_wide and wide.is_related) or not counts.all() or _lacks_a_basin(source):
             effects = _own_effects(fine)
             fine = _less_effects(fine, effects, spacings[: n_fine + 1])
             wide = _less_effects(wide, effects, wide_spacings)
@@ -105,6 +107,15 @@ def _from_sample(source: ChunkedRaster, options: Options) -> Survey:
         return Survey(
             model, axes, fine.order, counts, np.nan_to_num(wide.means, nan=model.offset), fine.scales, roots
         )
+
+
+def _lacks_a_basin(source: ChunkedRaster) -> bool:
+    """Whether some slice has no observation in a basin that another sees."""
+    if source.domain is None:
+        return False
+    is_seen = ~da.isnan(reread(source.values, "basins" + source.values.name, [], []))
+    tables = region_tables(source.domain, is_seen, source.grid.wraps).compute()
+    return len({(np.concatenate([*own.flat]) > 0).tobytes() for own in tables}) > 1
 
 
 def _regressed(slices: Sequence[Observations]) -> tuple[Regression, Sequence[Observations]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -45,53 +45,67 @@ class Conditioned(NamedTuple):
 @serial_blas()
 def conditioned_on(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """``slices`` stand for the source's, on the model's scale."""
-    space, slot, is_regressor = source.graph.space, SolverSlot(), is_complete(slices)
-    regressors = tuple(compress(source.covariate_names, is_regressor))
-    own, axes = [with_covariates(one, is_regressor) for one in slices], stack_axes(source.stack)
-    if len(own) > 1 and not options.per_slice or not is_regressor.all():
-        # What the covariates explain would hide how the slices go together.
-        rough, slices = roughly_regressed(slices, is_regressor)
-
-    def stack_of(members: Sequence[Observations], along: Sequence[Axis]) -> Stack:
-        return Stack(space, members, along, stack_spacings(space, options))
-
-    def together(model: Model, stack: Stack, n_own: int, number: int = 0) -> Slice:
-        whole = SlicePosterior(
-            partial(_joint, model, stack, n_own, rough, options.seed, options.device), slot, number
-        )
-        return whole if n_own == len(stack.slices) else selected(whole, range(n_own), own[0].values.size)
-
-    def helped(members: Sequence[Observations], along: Sequence[Axis]) -> Stack | None:
-        """With the covariates that have gaps, if those tell anything."""
-        if is_regressor.all():
-            return None
-        extended = with_helpers(members, along, is_regressor)
-        return (
-            stack if len(extended[0]) > len(members) and (stack := stack_of(*extended)).is_related else None
-        )
-
-    def alone(number: int, model: Model, may_be_helped: bool) -> Slice:
-        if is_empty(one := own[number]):
-            return EmptySlice(one.values.size, len(regressors))
-        if may_be_helped and (stack := helped([slices[number]], [])):
-            return together(model, stack, 1, number)
-        build = partial(posterior_for, model, space, one, seed=options.seed, device=options.device)
-        return SlicePosterior(build, slot, number)
-
-    if options.per_slice or len(own) == 1:
-        models = options.models(space, own)
-        return Conditioned(
-            models, joined([alone(*each, True) for each in enumerate(models)]), slot, regressors
-        )
-    stack = stack_of([with_covariates(one, is_regressor) for one in slices], axes)
-    model = options.model or without_lasting_noise(stack_model(stack, options), stack, options)
-    if (extended := helped(slices, axes)) or stack.is_joint:
-        whole = together(model, extended or stack, len(own))
+    parts = _Parts(source.graph.space, slices, options)
+    if options.per_slice or len(slices) == 1:
+        models = options.models(parts.space, parts.own)
+        whole = joined([parts.helped_alone(*each) for each in enumerate(models)])
     else:
-        whole = joined(
-            [alone(*each, False) for each in enumerate(own_models(model, stack.means, stack.scales))]
-        )
-    return Conditioned([model] * len(own), whole, slot, regressors)
+        model, whole = parts.as_stack(stack_axes(source.stack))
+        models = [model] * len(slices)
+    return Conditioned(models, whole, parts.slot, tuple(compress(source.covariate_names, parts.is_regressor)))
+
+
+class _Parts:
+    """Makes the posteriors of some slices, alone or together. They share one slot for a solver."""
+
+    def __init__(self, space: Space, slices: Sequence[Observations], options: Options) -> None:
+        self.space, self._slices, self._options, self.slot = space, slices, options, SolverSlot()
+        self.is_regressor = is_complete(slices)
+        self.own = [with_covariates(one, self.is_regressor) for one in slices]
+        """Without the covariates that have gaps."""
+
+    @cached_property
+    def _regressed(self) -> tuple[Regression, Sequence[Observations]]:
+        """What the covariates explain would hide how the slices go together."""
+        return roughly_regressed(self._slices, self.is_regressor)
+
+    def as_stack(self, axes: Sequence[Axis]) -> tuple[DGMRF, Slice]:
+        """With one model. Slices are solved apart if they tell nothing of each other."""
+        options, rests = self._options, self._regressed[1]
+        stack = self._stack([with_covariates(one, self.is_regressor) for one in rests], axes)
+        model = options.model or without_lasting_noise(stack_model(stack, options), stack, options)
+        if (extended := self._helped(range(len(rests)), axes)) or stack.is_joint:
+            return model, self._together(model, extended or stack, len(rests))
+        models = own_models(model, stack.means, stack.scales)
+        return model, joined([self._alone(*each) for each in enumerate(models)])
+
+    def helped_alone(self, number: int, model: Model) -> Slice:
+        """One slice, with its own covariates that have gaps."""
+        stack = None if is_empty(self.own[number]) else self._helped([number], [])
+        return self._together(model, stack, 1, number) if stack else self._alone(number, model)
+
+    def _alone(self, number: int, model: Model) -> Slice:
+        if is_empty(one := self.own[number]):
+            return EmptySlice(one.values.size, int(self.is_regressor.sum()))
+        settings: dict[str, Any] = {"seed": self._options.seed, "device": self._options.device}
+        return SlicePosterior(partial(posterior_for, model, self.space, one, **settings), self.slot, number)
+
+    def _together(self, model: Model, stack: Stack, n_own: int, number: int = 0) -> Slice:
+        settings = self._regressed[0], self._options.seed, self._options.device
+        whole = SlicePosterior(partial(_joint, model, stack, n_own, *settings), self.slot, number)
+        return whole if n_own == len(stack.slices) else selected(whole, range(n_own), self.own[0].values.size)
+
+    def _helped(self, numbers: Sequence[int], axes: Sequence[Axis]) -> Stack | None:
+        """Some slices with the covariates that have gaps, if those tell anything."""
+        if self.is_regressor.all():
+            return None
+        slices, axes = with_helpers([self._regressed[1][i] for i in numbers], axes, self.is_regressor)
+        if len(slices) == len(numbers):
+            return None
+        return stack if (stack := self._stack(slices, axes)).is_related else None
+
+    def _stack(self, slices: Sequence[Observations], axes: Sequence[Axis]) -> Stack:
+        return Stack(self.space, slices, axes, stack_spacings(self.space, self._options))
 
 
 def _scaled(model: Model, factor: float) -> Model:

@@ -41,7 +41,7 @@ def contrasts(space: Space, values: Sequence[Floats], spacings: Sequence[int]) -
     if not isinstance(space, Grid):
         return [_from_neighbours(as_network(space).adjacency, values)] * len(spacings)
     return [
-        second_differences(space, values, defaults.CONTRAST_BLOCK * spacing, SHIFTS)
+        second_differences(space, values, _wide_side(space, values, spacing), SHIFTS)
         if spacing > 1
         else second_differences(space, values, _finest_side(space, values))
         for spacing in spacings
@@ -95,6 +95,16 @@ def _finest_side(grid: Grid, values: Sequence[Floats]) -> int:
         n_cells += most[counts > 0].sum()
     is_scattered = n_whole < defaults.MIN_WHOLE_SHARE * n_seen and n_seen > defaults.DENSE_SHARE * n_cells
     return 1 if is_scattered else side
+
+
+def _wide_side(grid: Grid, values: Sequence[Floats], spacing: int) -> int:
+    """Narrower on a small raster, since the next finer level's coupling is a poor stand-in."""
+    is_seen = ever_seen(values).reshape(grid.shape)
+    for width in (defaults.CONTRAST_BLOCK, *defaults.NARROWER_BLOCKS):
+        side = max(round(width * spacing / SHIFTS), 1) * SHIFTS
+        if SHIFTS**2 * len(_triples(_block_sums(is_seen, side), 1)) >= defaults.AMPLE_CONTRASTS:
+            break
+    return side
 
 
 def _triples(counts: NDArray[np.integer], step: int) -> NDArray[np.integer]:

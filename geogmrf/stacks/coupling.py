@@ -1,8 +1,10 @@
 """How the slices of a stack go together. Like roughness, it is taken from the data at hand."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +19,14 @@ from geogmrf.stacks.contrasts import contrasts, ever_seen, node_values, overlap,
 from geogmrf.stacks.covariance import innovation_row, pair_statistics, shrunk_covariance
 from geogmrf.stacks.lags import Axis, LagModel, Pairs, Window
 from geogmrf.stacks.moments import less_regression, slice_means, slice_scales
-from geogmrf.stacks.trends import trend_covariances
+from geogmrf.stacks.trends import trend_covariance
 
 Floats = NDArray[np.float64]
 
 # A long stack is taken so many slices at a time, after so many of those before, so cost grows in proportion.
 WINDOW, OVERLAP = 128, 32
+# An empty slice's parents are among so many observed slices on each side of it, and so many empty ones.
+NEAR_OBSERVED, NEAR_EMPTY = 24, 8
 
 
 class Stack:
@@ -39,11 +43,7 @@ class Stack:
         # Near slices follow each other: the axis with most distinct lags varies slowest.
         ranked = sorted(axes, key=lambda axis: (axis.is_ordered, np.unique(axis.positions).size))
         self.order = np.lexsort([axis.positions for axis in ranked])
-        ends = np.linspace(0, len(slices), 1 + -(-len(slices) // WINDOW)).astype(int)
-        self._windows = [
-            Window(self.order[max(start - OVERLAP, 0) : stop], min(start, OVERLAP))
-            for start, stop in zip(ends, ends[1:], strict=False)
-        ]
+        self._windows = _windows(self.order[self.counts[self.order] > 0])
 
     @cached_property
     def scales(self) -> Floats:
@@ -53,7 +53,7 @@ class Stack:
             # What covariates explain is no variance of the field.
             values = [node_values(self.space, less_regression(one)) for one in self.slices]
             shown = contrasts(self.space, values, self._spacings)
-        return slice_scales(values, shown, self.axes, self._windows, isinstance(self.space, Grid))
+        return slice_scales(values, shown, self.axes, _windows(self.order), isinstance(self.space, Grid))
 
     @cached_property
     def means(self) -> Floats:
@@ -135,15 +135,19 @@ class Stack:
     def roots(self, scale: float) -> list[sparse.csr_array]:
         """For each level and then the trend, the A for which inv(A'A) is the covariance between slices.
 
-        The trend's is in units of ``scale``.
+        The trend's is in units of ``scale``. Empty slices come last, so no other slice's row has them.
         """
-        roots = {number: self._root(own) for number, own in self._level_covariances.items()}
-        trends = zip(
-            trend_covariances(self.means / scale, self.scales, self.axes, self._windows),
-            self._level_covariances[self._sources[-1]],
-            strict=True,
+        roots = {
+            number: self._root(own, partial(self._by_lag, number))
+            for number, own in self._level_covariances.items()
+        }
+        of_means = trend_covariance(self.means / scale, self.scales, self.axes, self._windows)
+        coarsest, share = self._sources[-1], defaults.TREND_SHARE
+        each = zip(self._windows, self._level_covariances[coarsest], strict=True)
+        trend = self._root(
+            [of_means(slices) + share * own for (slices, _), own in each],
+            lambda slices: of_means(slices) + share * self._by_lag(coarsest, slices),
         )
-        trend = self._root([own + defaults.TREND_SHARE * coarsest for own, coarsest in trends])
         return [*(roots[number] for number in self._sources), trend]
 
     def innovations(self) -> Iterator[Observations]:
@@ -189,19 +193,31 @@ class Stack:
         return [int(ample[ample <= number].max(initial=ample[0])) for number in range(counts.size)]
 
     @cached_property
-    def _level_covariances(self) -> dict[int, list[Floats]]:
-        return {own: self._covariances(self._contrasts[own], self._pairs[own]) for own in set(self._sources)}
+    def _curves(self) -> dict[int, LagModel]:
+        return {own: LagModel.fit(self.axes, self._pairs[own], sill=1.0) for own in set(self._sources)}
 
-    def _covariances(self, contrasts: Floats, pairs: Sequence[Pairs]) -> list[Floats]:
+    def _by_lag(self, level: int, slices: NDArray[np.integer]) -> Floats:
+        """A level's covariance from its curve alone."""
+        return self._curve(level, slices) * np.outer(self.scales[slices], self.scales[slices])
+
+    def _curve(self, level: int, slices: NDArray[np.integer]) -> Floats:
+        shared = (1 - defaults.OWN_SHARE) * self._curves[level].correlation(slices)
+        return shared + defaults.OWN_SHARE * np.eye(slices.size)
+
+    @cached_property
+    def _level_covariances(self) -> dict[int, list[Floats]]:
+        return {own: self._covariances(own) for own in set(self._sources)}
+
+    def _covariances(self, level: int) -> list[Floats]:
         """Of one level, in each window."""
-        contrasts = contrasts / self.scales[:, None]
+        contrasts = self._contrasts[level] / self.scales[:, None]
         has_data = np.count_nonzero(np.abs(contrasts) > 0, axis=1) > 0
         if has_data.any():
             contrasts /= np.sqrt(np.nanmean(contrasts[has_data] ** 2))
-        curve, covariances = LagModel.fit(self.axes, pairs, sill=1.0), []
+        covariances = []
         for slices, _ in self._windows:
             floor = defaults.OWN_SHARE * np.eye(slices.size)
-            covariance = (1 - defaults.OWN_SHARE) * curve.correlation(slices) + floor
+            covariance = self._curve(level, slices)
             if (seen := has_data[slices]).any():
                 target = covariance[np.ix_(seen, seen)]
                 strength = defaults.LAG_COUNT + defaults.LAG_COUNT_PER_SLICE * seen.sum()
@@ -212,8 +228,11 @@ class Stack:
             covariances.append(covariance * np.outer(self.scales[slices], self.scales[slices]))
         return covariances
 
-    def _root(self, covariances: Sequence[Floats]) -> sparse.csr_array:
-        rows, columns, weights = [], [], []
+    def _root(
+        self, covariances: Sequence[Floats], by_lag: Callable[[NDArray[np.integer]], Floats]
+    ) -> sparse.csr_array:
+        """From the observed slices' covariance in each window, and from that among any slices."""
+        found = []
         for (slices, n_earlier), covariance in zip(self._windows, covariances, strict=True):
             # The clearest slices come first. Ties are shuffled, so that some rows span long lags.
             shuffled = n_earlier + np.random.default_rng(0).permutation(slices.size - n_earlier)
@@ -221,7 +240,26 @@ class Stack:
             order = np.append(np.arange(n_earlier), clearest)
             for position in range(n_earlier, order.size):
                 members, row = innovation_row(covariance, order[position], order[:position])
-                rows += [slices[order[position]]] * len(members)
-                columns += slices[members].tolist()
-                weights += row.tolist()
+                found.append((slices[members], row))
+        for slices in self._around_empty():
+            members, row = innovation_row(by_lag(slices), slices.size - 1, np.arange(slices.size - 1))
+            found.append((slices[members], row))
+        columns, weights = map(np.concatenate, zip(*found, strict=True))
+        rows = np.concatenate([np.full(members.size, members[-1]) for members, _ in found])
         return sparse.csr_array((weights, (rows, columns)), (len(self.slices),) * 2)
+
+    def _around_empty(self) -> Iterator[NDArray[np.integer]]:
+        """Each empty slice in a random order, after the observed and the earlier empty ones near it."""
+        seen, earlier = np.flatnonzero(self.counts[self.order]).tolist(), list[int]()
+        for place in np.random.default_rng(0).permutation(np.flatnonzero(self.counts[self.order] == 0)):
+            i, j = bisect(seen, place), bisect(earlier, place)
+            near = seen[max(i - NEAR_OBSERVED, 0) : i + NEAR_OBSERVED]
+            yield self.order[[*near, *earlier[max(j - NEAR_EMPTY, 0) : j + NEAR_EMPTY], place]]
+            earlier.insert(j, place)
+
+
+def _windows(order: NDArray[np.integer]) -> list[Window]:
+    ends = np.linspace(0, order.size, 1 + -(-order.size // WINDOW)).astype(int)
+    return [
+        Window(order[max(start - OVERLAP, 0) : stop], min(start, OVERLAP)) for start, stop in pairwise(ends)
+    ]

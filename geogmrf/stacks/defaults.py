@@ -1,8 +1,9 @@
 """The statistical choices for stacks that are not taken from the data."""
 
 # A level's contrasts are of blocks this many of its cells wide, which is the middle of the scales that it
-# spans. The finest level's are narrower if the raster would have fewer than MIN_BLOCKS.
-CONTRAST_BLOCK, MIN_BLOCKS = 3, 200
+# spans. The finest level's are narrower if the raster would have fewer than MIN_BLOCKS. Another's take the
+# first of the narrower widths that leaves it AMPLE_CONTRASTS.
+CONTRAST_BLOCK, MIN_BLOCKS, NARROWER_BLOCKS, AMPLE_CONTRASTS = 3, 200, (2, 1.5, 1), 50
 # Gaps are scattered if whole blocks hold less than the first share of data that fill the second of theirs.
 MIN_WHOLE_SHARE, DENSE_SHARE = 0.25, 0.4
 # A block's mean counts if it has this share of its cells, times the square of the share that its slice's

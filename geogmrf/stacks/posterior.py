@@ -16,6 +16,7 @@ from geogmrf.model.observations import Observations
 from geogmrf.model.parameters import Model
 from geogmrf.model.prior import Prior
 from geogmrf.stacks.coupling import Stack
+from geogmrf.stacks.empty_slices import EliminatingSolver
 from geogmrf.stacks.prior import column_lengths, side_by_side, with_free_trend
 from geogmrf.stacks.shared_prior import shared_prior
 from geogmrf.stacks.solver import JointSolver
@@ -32,7 +33,9 @@ def joint_posterior(model: Model, stack: Stack, *, seed: int = 0, device: str = 
     if model.scale < FLAT * (spread := float(np.nanstd(stack.means))):
         model = replace(model, scale=FLAT_SCALE * spread)
     one, roots = with_free_trend(shared_prior(model, stack, device_named(device))), stack.roots(model.scale)
-    return coupled_posterior(model, one, roots, stack.scales, stack.slices, stack.order, seed=seed)
+    return coupled_posterior(
+        model, one, roots, stack.scales, stack.slices, stack.order, stack.counts == 0, seed=seed
+    )
 
 
 def coupled_posterior(
@@ -42,17 +45,23 @@ def coupled_posterior(
     scales: NDArray[np.float64],
     slices: Sequence[Observations],
     order: NDArray[np.integer] | None = None,
+    is_empty: NDArray[np.bool_] | None = None,
+    areas: NDArray[np.float64] | None = None,
     **keywords: Any,
 ) -> FieldPosterior:
     """From ``one`` slice's prior, with a free trend. A tile passes its own, and far data as ``linear``.
 
-    ``order`` lists the slices so that near ones follow each other, unless they already do.
+    ``order`` lists the slices so that near ones follow each other, unless they already do. Slices that
+    ``is_empty`` marks have no data, and no other slice's row of a root has them. ``areas`` are those of
+    ``Elimination``.
     """
     prior = side_by_side(one, [column_lengths(root) for root in roots], scales)
     observations = concatenated(slices, one.cells.size)
-    solver_for = partial(
-        JointSolver, one=one, roots=roots, order=np.arange(scales.size) if order is None else order
-    )
+    solver_for: Any = JointSolver
+    if is_empty is not None and is_empty.any():
+        solver_for = partial(EliminatingSolver, is_empty=is_empty, areas=areas)
+    order = np.arange(scales.size) if order is None else order
+    solver_for = partial(solver_for, one=one, roots=roots, order=order)
     return FieldPosterior(
         model, prior, observations, solver_for=solver_for, variance_for=JointVariance, **keywords
     )

@@ -13,6 +13,7 @@ from geogmrf.kernels.sparse import Sparse
 from geogmrf.model.precision import Precision
 from geogmrf.model.prior import Prior
 from geogmrf.solvers.cg import MAX_ITERATIONS, Solution
+from geogmrf.solvers.multigrid import Preconditioner
 from geogmrf.stacks.bases import decoupling_basis, slow_combinations
 from geogmrf.stacks.combinations import Combinations, Data
 from geogmrf.stacks.prior import MixedTerm, column_lengths
@@ -36,12 +37,11 @@ class JointPrecision(Precision):
         self.terms = mixed + apart.terms[len(mixed) :]
 
 
-class BlockSolver(Solver):
-    """Solves with the D of some combinations."""
+class ProbedSolver(Solver):
+    """It has no mean to solve for, so one long draw finds the slowest mode."""
 
-    def __init__(self, combinations: Combinations) -> None:
-        super().__init__(combinations.precision, combinations.cycle)
-        # It has no mean to solve for, so one long draw finds the slowest mode.
+    def __init__(self, precision: Precision, preconditioner: Preconditioner | None = None) -> None:
+        super().__init__(precision, preconditioner)
         self._slowest = self.solve(self.precision.perturbation(0, range(1)), PROBE_TOLERANCE).slowest
 
 

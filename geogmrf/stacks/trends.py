@@ -1,6 +1,6 @@
 """How the trends of a stack's slices go together, which sets the level of an empty one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,10 @@ from geogmrf.stacks.lags import Axis, LagModel, Pairs, Window
 Floats = NDArray[np.float64]
 
 
-def trend_covariances(
+def trend_covariance(
     means: Floats, scales: Floats, axes: Sequence[Axis], windows: Sequence[Window]
-) -> list[Floats]:
-    """In each window, of a vague constant, a constant for each band, and a process along the ordered axes.
+) -> Callable[[NDArray[np.integer]], Floats]:
+    """Among any slices: of a vague constant, a constant for each band, and a process along the ordered axes.
 
     ``means`` are in units of the model's scale, and NaN for empty slices. The process goes as each band's
     std, since bands may have any units.
@@ -33,10 +33,10 @@ def trend_covariances(
         is_pair = np.outer(is_seen[own], is_seen[own]) & np.equal.outer(bands[own], bands[own])
         evidence.append(Pairs(own, np.subtract.outer(levels[own], levels[own]) ** 2 / 2, 1.0 * is_pair))
     curve = LagModel.fit(axes, evidence)
-    return [
-        (MEAN_STD * stds.min()) ** 2
-        + between * is_same
-        + curve.covariance(own) * np.outer(stds[own], stds[own]) * np.where(is_same, 1, defaults.BAND_SHARE)
-        for own, _ in windows
-        for is_same in [np.equal.outer(bands[own], bands[own])]
-    ]
+
+    def among(own: NDArray[np.integer]) -> Floats:
+        is_same = np.equal.outer(bands[own], bands[own])
+        shares = np.outer(stds[own], stds[own]) * np.where(is_same, 1, defaults.BAND_SHARE)
+        return (MEAN_STD * stds.min()) ** 2 + between * is_same + curve.covariance(own) * shares
+
+    return among
