@@ -1,5 +1,6 @@
 """A raster's observations summed over square blocks, which is how a tile sees those far from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,13 +9,14 @@ from numpy.typing import NDArray
 
 from geogmrf.interface.options import transformed
 from geogmrf.model.observations import Observations
+from geogmrf.model.suspects import raster_suspects
 from geogmrf.transforms import get_transform
 
 Floats = NDArray[np.float64]
 
 # The channels of an array of blocks. From COUNT on they are sums over the observations of one basin, and
 # after VALUE come the covariates. OUTSIDE counts the cells that are in no basin.
-BASIN, OUTSIDE, COUNT, ROW, COLUMN, NOISE_VARIANCE, VALUE = range(7)
+BASIN, OUTSIDE, COUNT, ROW, COLUMN, NOISE_VARIANCE, KNOWN_VARIANCE, VALUE = range(8)
 
 
 class Cells(NamedTuple):
@@ -44,6 +46,9 @@ class Channels:
     has_noise_raster: bool
     has_basins: bool
     transform: str | None
+    screens: bool = True
+    round_trip: int = 0
+    """The width of a global grid."""
 
     def cells(self, chunk: NDArray[Any]) -> Cells:
         chunk, n_columns = chunk.astype(np.float64), 1 + len(self.covariate_names)
@@ -55,17 +60,33 @@ class Channels:
     def scaled(self, observations: Observations) -> Observations:
         return transformed(observations, get_transform(self.transform))
 
+    def suspects(self, chunk: NDArray[Any]) -> list[tuple[int, int, float, float]]:
+        """The row, column, value and expected value of each cell that looks wrong."""
+        # Infinities are refused by another task.
+        if not self.screens or np.isinf(chunk[0]).any():
+            return []
+        cells, shape = self.cells(chunk), chunk.shape[1:]
+        inside = cells.basins > 0 if self.has_basins else None
+        found = raster_suspects(self.scaled(cells.observations()), shape, inside, shape[1] == self.round_trip)
+        expected = get_transform(self.transform).inverse(found.expected)
+        columns = *np.divmod(found.rows, shape[1]), cells.values.ravel()[found.rows], expected
+        return list(zip(*(own.tolist() for own in columns), strict=True))
+
+    def screened(self, chunk: NDArray[Any]) -> NDArray[Any]:
+        """With gaps for the values that look wrong."""
+        return with_gaps(chunk, self.suspects(chunk))
+
     def blocks(self, chunk: NDArray[Any], corner: tuple[int, int], noise_std: float) -> Floats:
         """Blocks of one cell, on the model's scale. ``noise_std`` stands in where none is known."""
         cells = self.cells(chunk)
         scaled = self.scaled(replace(cells.observations(), covariates=None))
         shape, noise = cells.values.shape, np.nan if scaled.noise_std is None else scaled.noise_std
-        noise = np.where(np.isnan(noise), noise_std, noise)
+        noises = [np.where(np.isnan(noise), unknown, noise) for unknown in (noise_std, 0)]
         sums: list[Any] = [
             1,
             corner[0] + np.arange(shape[0])[:, None],
             corner[1] + np.arange(shape[1]),
-            noise.reshape(shape if noise.ndim else ()) ** 2,
+            *(own.reshape(shape if own.ndim else ()) ** 2 for own in noises),
             scaled.values.reshape(shape),
             *cells.covariates,
         ]
@@ -74,6 +95,14 @@ class Channels:
         for channel, values in zip(blocks[COUNT:], sums, strict=True):
             np.copyto(channel, values, where=is_seen)
         return blocks
+
+
+def with_gaps(chunk: NDArray[Any], cells: Sequence[tuple[Any, ...]]) -> NDArray[Any]:
+    """Each of ``cells`` begins with a row and a column."""
+    chunk = chunk.copy() if cells else chunk
+    for row, column, *_ in cells:
+        chunk[0, row, column] = np.nan
+    return chunk
 
 
 def coarsened(blocks: Floats, factor: int) -> Floats:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 
-from geogmrf.chunked.blocks import COUNT, VALUE, Cells, Channels, coarsened, means
+from geogmrf.chunked.blocks import COUNT, VALUE, Cells, Channels, coarsened, means, with_gaps
 from geogmrf.chunked.checks import check_samples, checked_sample
 from geogmrf.chunked.source import ChunkedRaster, retiled
 from geogmrf.fitting.dispatch import MAX_ROWS, MIN_SLICES, spread_of_slices
@@ -16,7 +17,9 @@ from geogmrf.fitting.raster_fit import level_spacings
 from geogmrf.geometry.grid import Grid
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options
+from geogmrf.interface.screening import Record, warn_of
 from geogmrf.io.cleaning import refuse_empty
+from geogmrf.io.rasters.cells import cell_position
 from geogmrf.model.observations import Observations
 from geogmrf.model.parameters import Level
 from geogmrf.progress import track
@@ -46,22 +49,25 @@ def fitted_models(source: ChunkedRaster, options: Options) -> list[DGMRF]:
         return [options.model] * len(numbers)
     groups = [range(n, n + 1) for n in numbers] if options.per_slice else [numbers]
     each = track(groups, "Fitting slices") if options.per_slice else groups
-    models = [_fit(source, group, options) for group in each]
+    suspects: list[Record] = []
+    models = [_fit(source, group, options, suspects) for group in each]
+    is_sample = source.values.size > MAX_ROWS
+    warn_of(suspects, source.stack, partial(cell_position, source.geometry), is_sample)
     fitted = [model for model in models if model is not None]
     if not fitted:
         refuse_empty(np.array([np.nan]), source.label)
     return [model or fitted[0] for model, group in zip(models, groups, strict=True) for _ in group]
 
 
-def _fit(source: ChunkedRaster, numbers: range, options: Options) -> DGMRF | None:
-    """None if the slices have no observation."""
+def _fit(source: ChunkedRaster, numbers: range, options: Options, suspects: list[Record]) -> DGMRF | None:
+    """None if the slices have no observation. It adds to ``suspects`` those that it meets."""
     grid, chunks = source.grid, source.chunks()
     chosen = [numbers[i] for i in spread_of_slices(len(numbers), grid.n_cells)]
     if grid.n_cells * min(len(numbers), MIN_SLICES) <= MAX_ROWS:
         places: list[tuple[int, ...]] = [(number, 0, 0) for number in dict.fromkeys([*chosen, *numbers])]
         slices = [
             source.channels.cells(tile.chunk)
-            for tile in _read(source, retiled(chunks, (1, -1, -1, -1)), places, len(chosen))
+            for tile in _read(source, retiled(chunks, (1, -1, -1, -1)), places, len(chosen), suspects)
         ]
         return options.fit(*on_grid(source.channels, grid, slices)) if slices else None
     if options.method != "likelihood":
@@ -73,7 +79,7 @@ def _fit(source: ChunkedRaster, numbers: range, options: Options) -> DGMRF | Non
         chunks = source.chunks(da.ones_like(source.values))
     others = [number for number in numbers if number not in chosen]
     places = [place for group in (chosen, others) if group for place in _spread(group, chunks.numblocks[2:])]
-    tiles = _read(source, chunks, places, N_READ)
+    tiles = _read(source, chunks, places, N_READ, suspects)
     return _fit_tiles(source, tiles, options) if tiles else None
 
 
@@ -88,9 +94,13 @@ def _spread(numbers: Sequence[int], shape: tuple[int, ...]) -> list[tuple[int, .
 
 
 def _read(
-    source: ChunkedRaster, chunks: da.Array, places: Sequence[tuple[int, ...]], batch: int
+    source: ChunkedRaster,
+    chunks: da.Array,
+    places: Sequence[tuple[int, ...]],
+    batch: int,
+    suspects: list[Record],
 ) -> list[_Tile]:
-    """The first chunks that hold observations, checked."""
+    """The first chunks that hold observations, checked and screened."""
     tiles: list[_Tile] = []
     samples, lazy = [], chunks.to_delayed(optimize_graph=False)
     for start in track(iter(range(0, len(places), batch)), "Reading"):
@@ -101,9 +111,10 @@ def _read(
             sample = checked_sample(source.channels, source.channels.cells(chunk[0]))
             if sample.n_observed:
                 samples.append(sample)
-                tiles.append(
-                    _Tile(number, row * source.side, column * source.side, chunk[0], sample.n_observed)
-                )
+                top, left, width = row * source.side, column * source.side, source.grid.shape[1]
+                found = source.channels.suspects(chunk[0])
+                suspects += [(number, (top + y) * width + left + x, value, fit) for y, x, value, fit in found]
+                tiles.append(_Tile(number, top, left, with_gaps(chunk[0], found), sample.n_observed))
         if 2 * len(tiles) >= batch:
             break
     if samples:

@@ -43,7 +43,8 @@ def _summed(
 ) -> NDArray[Any]:
     number, _, row, column = block_id
     return coarsened(
-        channels.blocks(chunk[0], (row * side, column * side), noise_stds[number]), RATIO**FIRST_KEPT
+        channels.blocks(channels.screened(chunk[0]), (row * side, column * side), noise_stds[number]),
+        RATIO**FIRST_KEPT,
     )[None]
 
 

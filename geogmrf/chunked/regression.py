@@ -29,7 +29,7 @@ def tile_estimate(
     """From one tile alone."""
     if number not in chosen:
         return None
-    cells = job.channels.cells(chunk[0])
+    cells = job.channels.cells(job.channels.screened(chunk[0]))
     grid = part_of(job.grid, rows, cells.values.shape)
     return plain_posterior(job.model, grid, cells, job.channels, device=job.device).coefficients
 

@@ -34,6 +34,7 @@ class ChunkedRaster(RasterReading):
         covariates: Any,
         domain: Any,
         noise_std: Any,
+        screen: bool = True,
     ) -> None:
         super().__init__(raster, load=False)
         self.side = TILE
@@ -51,7 +52,13 @@ class ChunkedRaster(RasterReading):
         self._layers = [self.values, *map(self._tiled, rasters)]
         known = None if isinstance(noise, xr.DataArray) else noise
         self.channels = Channels(
-            tuple(named), known, len(rasters) > len(named), self.domain is not None, transform
+            tuple(named),
+            known,
+            len(rasters) > len(named),
+            self.domain is not None,
+            transform,
+            screen,
+            self.grid.shape[1] * self.grid.wraps,
         )
 
     def _tiled(self, canonical: xr.DataArray) -> da.Array:

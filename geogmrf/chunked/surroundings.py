@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from geogmrf.chunked.blocks import BASIN, COUNT, OUTSIDE, coarsened, means
+from geogmrf.chunked.blocks import BASIN, COUNT, KNOWN_VARIANCE, OUTSIDE, VALUE, coarsened
 from geogmrf.chunked.windows import RATIO, Window, Windows, in_blocks, within
-from geogmrf.kernels.roughness import squared_second_differences
-from geogmrf.model.raster_roughness import Differences, LocalStd
+from geogmrf.model.raster_roughness import Differences, LocalStd, Means, block_sums, less_covariates
 
 Floats = NDArray[np.float64]
 
@@ -24,6 +23,8 @@ class Surroundings:
     blocks: Sequence[Floats]
     basins: Floats
     """Those that reach into the core. The others have no bearing on it."""
+    slopes: Floats | None = None
+    """The slice's coefficients. Without them, roughness takes those that the blocks show."""
 
     @cached_property
     def solved(self) -> list[Window]:
@@ -70,11 +71,18 @@ class Surroundings:
 
     @cached_property
     def differences(self) -> Differences:
-        model, sums = self.windows.model, []
+        model, levels = self.windows.model, []
         for blocks in self.blocks[: len(model.levels)]:
-            sums.append(
-                squared_second_differences(np.where(blocks[OUTSIDE] > 0, np.nan, means(blocks) / model.scale))
+            counts = (
+                np.where((blocks[OUTSIDE] == 0) & (blocks[COUNT] > 0), blocks[COUNT], np.nan) * model.scale
             )
+            known = blocks[KNOWN_VARIANCE]
+            levels.append(Means(blocks[VALUE:] / counts, known / counts**2 if known.any() else None))
+        if len(levels[0].columns) > 1:
+            levels = less_covariates(levels, self.slopes)
+        sums = [
+            block_sums(*own, level.roughness_unit) for own, level in zip(levels, model.levels, strict=True)
+        ]
         corners = [(RATIO**k * y.start, RATIO**k * x.start) for k, (y, x) in enumerate(self.held)]
         return Differences(sums, False, corners)
 

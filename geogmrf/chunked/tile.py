@@ -79,14 +79,14 @@ class Job:
     @as_task()
     def whole(self, chunk: NDArray[Any], draw_seed: int) -> NDArray[Any]:
         """The layers of a slice that is not split."""
-        cells = self.channels.cells(chunk)
+        cells = self.channels.cells(self.channels.screened(chunk))
         layers = self.unsolved(cells)
         if self.unknown(cells).any() and not np.isnan(cells.values).all():
             field = plain_posterior(
                 self.model, self.grid, cells, self.channels, seed=self.seed, device=self.device
             )
             layers[:] = self.answers(field, cells.observations(), draw_seed).reshape(layers.shape)
-        return layers
+        return self.with_measured(layers, chunk)
 
     @as_task()
     def tile(
@@ -99,6 +99,7 @@ class Job:
     ) -> NDArray[Any]:
         """The layers of a tile, from the cells and the blocks that ``windows`` says it reads."""
         read = self.windows.read_cells(core)
+        measured, chunk = chunk[:, *within(core, read)], self.channels.screened(chunk)
         own = self.channels.cells(chunk[:, *within(core, read)])
         layers, unknown = self.unsolved(own), self.unknown(own)
         if not unknown.any():
@@ -108,6 +109,7 @@ class Job:
         around = Surroundings.of(self.windows, core, bounds(unknown, core), basins, blocks, far)
         if not around.blocks[-1][COUNT].any():
             return layers
+        around = replace(around, slopes=coefficients.mean)
         if far and around.empty_share(2) > REMOTE_SHARE:
             around = replace(around, windows=self.windows)
 
@@ -129,6 +131,13 @@ class Job:
         is_wanted = np.zeros_like(is_solved)
         is_wanted[within(around.core, window)] = unknown[within(around.core, core)]
         layers[:, unknown] = self.answers(field, observations, draw_seed)[:, is_wanted[is_solved]]
+        return self.with_measured(layers, measured)
+
+    def with_measured(self, layers: NDArray[Any], chunk: NDArray[Any]) -> NDArray[Any]:
+        """``filled`` keeps the values that were screened out."""
+        if not self.n_draws:
+            values = self.channels.cells(chunk).values
+            np.copyto(layers[0], values, where=~np.isnan(values))
         return layers
 
     def unknown(self, cells: Cells) -> NDArray[np.bool_]:

@@ -1,4 +1,4 @@
-"""The two passes over a whole raster that its local roughness takes."""
+"""The passes over a whole raster that its local roughness takes."""
 
 from typing import Any
 
@@ -29,6 +29,26 @@ def squared_second_differences(values: Array) -> Array:
                 (up * up if up == up else 0) + (right * right if right == right else 0)
             ) / 2
             counts[column >> 1] += ((up == up) + (right == right)) / 2
+    return sums
+
+
+@kernel
+def weighted_second_differences(values: Array, variances: Array, unit: float) -> Array:
+    """As above, with a third sum of the noise variances N, and all with weights (unit / (unit + N))²."""
+    height, width = values.shape
+    sums = np.zeros((3, (height + 1) // 2, (width + 1) // 2))
+    for down in range(2):
+        across = 1 - down
+        for row in range(down, height - down):
+            for column in range(across, width - across):
+                before, after = (row - down, column - across), (row + down, column + across)
+                difference = values[before] - 2 * values[row, column] + values[after]
+                if difference == difference:
+                    noise = variances[before] + 4 * variances[row, column] + variances[after]
+                    weight = (unit / (unit + noise)) ** 2 / 2
+                    sums[0, row >> 1, column >> 1] += weight * difference**2
+                    sums[1, row >> 1, column >> 1] += weight
+                    sums[2, row >> 1, column >> 1] += weight * noise
     return sums
 
 

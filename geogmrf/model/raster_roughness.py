@@ -1,10 +1,12 @@
 """How rough the data are from place to place, at the scale of each level.
 
-Roughness is the local mean square of second differences. Where data are few it falls back on wider
-averages, and then on the next coarser level's roughness, so it is defined in every gap.
+Roughness is the local mean square of second differences, less what covariates and known noise explain. Where
+data are few it falls back on wider averages, and then on the next coarser level's roughness, so it is defined
+in every gap.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +14,26 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from geogmrf.geometry.grid import Grid
-from geogmrf.kernels.roughness import bilinear, squared_second_differences
-from geogmrf.model import defaults
+from geogmrf.kernels.roughness import bilinear, squared_second_differences, weighted_second_differences
+from geogmrf.model import defaults, unexplained
 from geogmrf.model.observations import Observations, Pooling
 from geogmrf.model.parameters import Level
 
 Floats = NDArray[np.float64]
 Corner = tuple[int, int]
+
+# Noise is told from roughness in squares of so many blocks. Coefficients take about so many cells a level.
+NOISE_BLOCKS, MAX_REGRESSED = 5, 2**16
+ROUNDING = 1e-6
+
+
+class Means(NamedTuple):
+    """Over one level's cells."""
+
+    columns: Floats
+    """Of shape (1 + covariates, rows, columns). The value comes first, and is NaN where there is none."""
+    noise: Floats | None
+    """The known variance of each mean value."""
 
 
 class Differences(NamedTuple):
@@ -34,26 +49,79 @@ class Differences(NamedTuple):
 def second_differences(
     grid: Grid, observations: Observations, scale: float, spacings: Sequence[int]
 ) -> Differences:
-    """Of the observations' means over each level's cells, in units of ``scale``."""
-    seen, values = ~np.isnan(observations.values), observations.values / scale
-    counts: NDArray[np.floating] = seen.astype(np.float32)
+    """Of the means over each level's cells, less what covariates and known noise explain, over ``scale``."""
+    levels = _level_means(grid, observations, scale, spacings)
+    if observations.row_covariates.shape[1]:
+        levels = less_covariates(list(levels))
+    return Differences([block_sums(*own) for own in levels], grid.wraps, [(0, 0)] * len(spacings))
+
+
+def _level_means(
+    grid: Grid, observations: Observations, scale: float, spacings: Sequence[int]
+) -> Iterable[Means]:
+    seen, columns = ~np.isnan(observations.values), observations.values[None] / scale
+    if (covariates := observations.row_covariates).shape[1]:
+        columns = np.vstack([columns, covariates.T])
+    weights: NDArray = seen.astype(np.float32)
+    noise: NDArray | None = unexplained.known_variances(observations, scale)
+    if noise is not None:
+        weights = seen * unexplained.pooling_weights(noise)
+        noise = weights**2 * noise
     if observations.nodes is not None:
-        counts, means = Pooling.of(observations.nodes[seen], grid.n_cells)
-        values = np.where(counts > 0, means @ values[seen], np.nan)
-    counts, values = counts.reshape(grid.shape), values.reshape(grid.shape)
-    totals = np.where(counts > 0, values * counts, 0)
+        nodes = observations.nodes[seen]
+        weights, means = Pooling.of(nodes, grid.n_cells, weights[seen].astype(np.float64))
+        columns = np.where(weights > 0, (means @ columns[:, seen].T).T, np.nan)
+        noise = None if noise is None else np.bincount(nodes, noise[seen], grid.n_cells)
+    weights, columns = weights.reshape(grid.shape), columns.reshape(-1, *grid.shape)
+    noise = None if noise is None else noise.reshape(grid.shape)
+    totals, spacing = np.where(weights > 0, columns * weights, 0), 1
     if grid.domain is not None:
-        totals[~grid.domain] = values[~grid.domain] = np.nan  # A step across a barrier is no roughness.
-    sums, spacing = [], 1
+        totals[0, ~grid.domain] = columns[0, ~grid.domain] = (
+            np.nan
+        )  # A step across a barrier is no roughness.
     for wanted in spacings:
         while spacing < wanted:
-            counts, totals, spacing = _halved(counts), _halved(totals), 2 * spacing
-        sums.append(
-            squared_second_differences(
-                values if spacing == 1 else totals / np.where(counts > 0, counts, np.nan)
-            )
+            weights, totals, spacing = _halved(weights), _halved(totals), 2 * spacing
+            noise = None if noise is None else _halved(noise)
+        if spacing > 1:
+            columns = totals / np.where(weights > 0, weights, np.nan)
+        yield Means(columns, None if noise is None else noise / np.where(weights > 0, weights, np.nan) ** 2)
+
+
+def less_covariates(levels: Sequence[Means], slopes: Floats | None = None) -> list[Means]:
+    """By default with the coefficients that the levels' own second differences give."""
+    if slopes is None:
+        slopes = unexplained.slopes(map(_sample, levels), len(levels[0].columns) - 1)
+    return [Means(own[:1] - np.tensordot(slopes, own[1:], 1), noise) for own, noise in levels]
+
+
+def _sample(level: Means) -> tuple[Floats, Floats, float]:
+    """A table of the second differences along some rows and columns, as ``unexplained.slopes`` takes it."""
+    step = 1 + int(np.count_nonzero(~np.isnan(level.columns[0]))) // MAX_REGRESSED
+    tables, noises = [], []
+    for axes in (0, 1, 2), (0, 2, 1):
+        lines = level.columns.transpose(axes)[:, ::step]
+        differences = np.diff(lines, 2) if lines.shape[2] > 2 else lines[..., :0]
+        # A covariate that is a plane has only rounding to show.
+        differences[1:] *= np.abs(differences[1:]) > ROUNDING * np.abs(lines[1:, :, 1:-1])
+        tables.append(differences[:, is_known := ~np.isnan(differences[0])].T)
+        own = (
+            np.zeros(lines.shape[1:]) if level.noise is None else level.noise[None].transpose(axes)[0, ::step]
         )
-    return Differences(sums, grid.wraps, [(0, 0)] * len(spacings))
+        noises.append((own[:, :-2] + 4 * own[:, 1:-1] + own[:, 2:])[is_known])
+    return np.vstack(tables), np.concatenate(noises), step
+
+
+def block_sums(columns: Floats, noise: Floats | None, unit: float | None = None) -> Floats:
+    """One of ``Differences.sums``, from ``Means`` without covariates. ``unit`` is the level's, if known."""
+    if noise is None:
+        return squared_second_differences(np.ascontiguousarray(columns[0]))
+    sums_for = partial(weighted_second_differences, *map(np.ascontiguousarray, (columns[0], noise)))
+    unit = unit or unexplained.mean_roughness(lambda unit: sums_for(unit).sum(axis=(1, 2)))
+    sums = nearby = sums_for(unit)
+    for axis in 1, 2:
+        nearby = ndimage.correlate1d(nearby, np.ones(NOISE_BLOCKS), axis, mode="constant")
+    return unexplained.without_noise(sums, nearby, unit)
 
 
 class LocalStd:
