@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from geogmrf.plotting.result import plot
     from geogmrf.plotting.training import plot_history
     from geogmrf.reopening import posterior_of
+    from geogmrf.simulation.unconditional import simulate_unconditional
     from geogmrf.solvers.cg import ConvergenceError
     from geogmrf.validation.cross_validation import cross_validate
     from geogmrf.validation.report import CrossValidation
     from geogmrf.validation.scores import score
+    from geogmrf.validation.variogram import Variogram, variogram
 
 __version__ = "0.1.0"
 
@@ -29,6 +31,7 @@ __all__ = [
     "CrossValidation",
     "Graph",
     "Posterior",
+    "Variogram",
     "condition",
     "cross_validate",
     "explore",
@@ -40,6 +43,8 @@ __all__ = [
     "posterior_of",
     "score",
     "simulate",
+    "simulate_unconditional",
+    "variogram",
 ]
 
 # A name's module is imported on first use: some are slow to import, and some need optional packages.
@@ -56,6 +61,8 @@ _MODULES = {
     "validation.scores": ("score",),
     "solvers.cg": ("ConvergenceError",),
     "validation.cross_validation": ("cross_validate",),
+    "validation.variogram": ("Variogram", "variogram"),
+    "simulation.unconditional": ("simulate_unconditional",),
     "validation.report": ("CrossValidation",),
 }
 

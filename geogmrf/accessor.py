@@ -30,6 +30,7 @@ class GMRFAccessor:
     condition = _Function()
     simulate = _Function()
     cross_validate = _Function()
+    variogram = _Function()
     plot = _Function()
     explore = _Function()
 

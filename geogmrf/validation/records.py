@@ -153,10 +153,10 @@ class Records:
 
     @property
     def distance_units(self) -> str:
+        if isinstance(self.source, RasterSource):
+            return distance_units(self.source.geometry)
         if self.places is not None and self.places.lonlat:
             return "km"
-        if isinstance(self.source, RasterSource):
-            return self.source.geometry.grid.units
         crs = self._geometry.crs or self.source.crs
         return "map units" if crs is None else crs.axis_info[0].unit_name.replace("metre", "m")
 
@@ -166,6 +166,11 @@ class Records:
         if self.is_raster or self.places is None:
             return self.source.slices[0].row_nodes
         return self.places.distinct()[1]
+
+
+def distance_units(geometry: RasterGeometry) -> str:
+    """Between the places of ``cell_places``."""
+    return "km" if geometry.spherical or geometry.angle else geometry.grid.units
 
 
 def cell_places(geometry: RasterGeometry, window: tuple[slice, slice] = (slice(None),) * 2) -> Places:
