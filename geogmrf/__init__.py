@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from geogmrf.interface.posterior import Posterior
     from geogmrf.io.graph import Graph
     from geogmrf.maps import explore
+    from geogmrf.methods.summary import describe
     from geogmrf.plotting.result import plot
     from geogmrf.plotting.training import plot_history
     from geogmrf.reopening import posterior_of
@@ -34,6 +35,7 @@ __all__ = [
     "Variogram",
     "condition",
     "cross_validate",
+    "describe",
     "explore",
     "fit",
     "interpolate",
@@ -63,6 +65,7 @@ _MODULES = {
     "validation.cross_validation": ("cross_validate",),
     "validation.variogram": ("Variogram", "variogram"),
     "simulation.unconditional": ("simulate_unconditional",),
+    "methods.summary": ("describe",),
     "validation.report": ("CrossValidation",),
 }
 

@@ -162,3 +162,20 @@ def test_a_graph_without_places_is_compared_with_its_neighbours():
 def test_folds_that_cannot_be_meant_are_refused(keywords, message):
     with pytest.raises(ValueError, match=message):
         geogmrf.cross_validate(cloudy(), model=plain_model(), **keywords)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"grid": 20.0}])
+def test_counts_are_scored_as_rates_with_their_poisson_noise(keywords):
+    table = gauges(60, repeats=0).dropna().assign(people=np.linspace(50, 400, 59))
+    table["cases"] = np.random.default_rng(0).poisson(table.people * np.exp(table.rain - 14))
+    report = geogmrf.cross_validate(table, "cases", exposure="people", folds=3, **keywords)
+    found = report.predictions
+    np.testing.assert_allclose(found.truth, table.cases / table.people)
+    assert (found.truth == 0).any() and 0.6 < found.zscore.std() < 1.5
+
+
+def test_zeros_are_predicted_under_a_square_root():
+    table = gauges().assign(rain=lambda own: (own.rain - 9.5).clip(0) ** 2)
+    report = geogmrf.cross_validate(table, "rain", transform="sqrt", folds=3)
+    assert len(report.predictions) == table.rain.count() and (report.predictions.truth == 0).sum() > 5
+    assert 0.05 < report.rmse / report.table.rmse["mean"] < 0.7

@@ -12,12 +12,14 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from geogmrf.geometry.grid import Grid
-from geogmrf.geometry.network import Space
+from geogmrf.geometry.network import Points, Space
 from geogmrf.inference.field_posterior import prior_for
 from geogmrf.kernels.sparse import Matrix, Sparse, product
 from geogmrf.model.description import ranges
 from geogmrf.model.observations import Observations
 from geogmrf.model.parameters import Level, Model
+from geogmrf.model.point_data import Frame
+from geogmrf.model.point_prior import PointPrior
 from geogmrf.model.raster_prior import Roughness, raster_prior, relative_cell_size
 from geogmrf.model.raster_roughness import LocalStd, second_differences
 from geogmrf.solvers.cg import conjugate_gradients
@@ -46,6 +48,8 @@ class PriorDraws:
         if model.is_directional and isinstance(space, Grid):
             roughness = _roughness(model, space, observations)
             self._samplers = [_raster_level(model, k, space, roughness) for k in range(len(model.levels))]
+        elif model.is_continuous:
+            self._samplers = [_points(model, space)]
         else:
             prior = prior_for(model, space, observations)
             self._samplers = [_graph_level(prior.levels[0].layers, prior.levels[0].bias, self._nodes)]
@@ -67,6 +71,17 @@ class PriorDraws:
 
 def _assembled(matrix: Matrix) -> sparse.csr_array:
     return product(Sparse.diagonal(np.ones(matrix.shape[0])), matrix).to_scipy()
+
+
+def _points(model: Model, space: Space) -> Sampler:
+    if not isinstance(space, Points):
+        raise ValueError(
+            "This model was fitted on points, and suits only points. Fit one with grid= for a raster."
+        )
+    if model.units != space.units and "map units" not in (model.units, space.units):
+        raise ValueError(f"This model has its range in {model.units}, and these points are in {space.units}.")
+    prior = PointPrior(model.levels[0].layers[0], Frame.of(space.places).coordinates(space.places))
+    return lambda rng: prior.coloured(rng.standard_normal((space.n_nodes, BATCH)))
 
 
 def _graph_level(layers: Any, bias: Floats | None, nodes: NDArray[np.int64]) -> Sampler:
@@ -149,7 +164,7 @@ def _axis(size: int, spacing: int, wraps: bool) -> tuple[Floats, sparse.csr_arra
 
 
 def _solver(matrix: Matrix, width: int) -> Callable[[Floats], Floats]:
-    """A level's range is a few of its own cells, but many along a row near a pole. So rows are solved exactly."""
+    """A level's range is a few of its cells, but many along a row near a pole. So rows are solved exactly."""
     assembled = _assembled(matrix)
     beside = assembled.diagonal(1)
     beside[width - 1 :: width] = 0

@@ -54,7 +54,7 @@ def simulate_unconditional(
     noise
         Add the model's measurement noise, to simulate data and not the field.
     local_roughness
-        Be rough and smooth where the template's values are. By default they are not read.
+        Be rough and smooth where the template's values are. By default they are not read. Not for points.
     seed
         The same seed gives the same fields.
 
@@ -65,6 +65,8 @@ def simulate_unconditional(
     check_count("n", n, 1)
     if not isinstance(model, DGMRF):
         raise TypeError(f"The first argument is a model from geogmrf.fit, not {type(model).__name__}.")
+    if local_roughness and model.is_continuous:
+        raise ValueError("A model of points is simulated with one roughness. Leave local_roughness= out.")
     if isinstance(template, Graph):
         template, graph = np.ones(template.index.size), template
     if not local_roughness:

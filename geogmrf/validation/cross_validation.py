@@ -1,6 +1,6 @@
 """Score the fill on observations that the posterior has not seen."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from geogmrf.api import interpolate
 from geogmrf.inference.parts import selected
 from geogmrf.inference.slice_posterior import Slice
-from geogmrf.interface.gaussian import Conditioned, conditioned_on
+from geogmrf.interface.conditioning import inferred, models_for
 from geogmrf.interface.options import Options, transformed
 from geogmrf.interface.posterior import check_std_error
-from geogmrf.interface.screening import screened
 from geogmrf.interface.signatures import with_keywords_of
-from geogmrf.io.base import Source
-from geogmrf.model.observations import Observations
+from geogmrf.io.counts import Rates
 from geogmrf.progress import track
+from geogmrf.transforms import Transform, get_transform
 from geogmrf.validation.baselines import BASELINES, baselines
 from geogmrf.validation.folds import Folds, folds_of
 from geogmrf.validation.holdout import Mask
@@ -59,6 +58,10 @@ def cross_validate(
     check_std_error(std_error)
     options = Options.of(keywords, data)
     records = Records(data, column, options)
+    if options.exposure is None:
+        options = options.suited_to(list(records.values))  # All folds must share one scale.
+    # A count may be 0, so rates are scored by their own mean and std.
+    scale = options.scale if options.exposure is None else get_transform(None)
     chosen = folds_of(records, folds, hide, options.seed)
     if hide in records.source.stack.dims and options.per_slice:
         raise ValueError("With per_slice=True nothing is known of a hidden slice. Leave it or hide= out.")
@@ -68,7 +71,7 @@ def cross_validate(
             raise ValueError(
                 "Leave-one-out uses one model. Pass model= with per_slice=True, or select a slice."
             )
-        model = _conditioned(records.source, records.source.slices, options).models[0]
+        model = models_for(records.source, options)[0]
         options = replace(options, model=model, layers=None, levels=None, trend=None)
         fitting = "The model was fitted once, to all the data."
     tables = [
@@ -79,21 +82,15 @@ def cross_validate(
     # Hiding a basin's last observation leaves it without a prediction.
     if not tables or (found := pd.concat(tables, ignore_index=True))["mean"].isna().all():
         raise ValueError(_TOO_FEW)
-    predictions = _labelled(records, found[found["mean"].notna()], options, chosen)
+    predictions = _labelled(records, found[found["mean"].notna()], scale, chosen)
     scheme = chosen.scheme
     if not chosen.leaves_one_out:
         scheme = f"{len(tables)} {scheme.replace(' ', 's ', len(tables) > 1)}"
     description = f"Cross-validation of {len(predictions):,} values: {scheme}. {fitting}"
     if lost := len(found) - len(predictions):
         description += f" Another {lost:,} had no observation to be predicted from."
-    name = options.scale.name
+    name = scale.name
     return CrossValidation(*scores_of(predictions, name), predictions, name, description, records.units)
-
-
-def _conditioned(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
-    return conditioned_on(
-        source, screened(source, [transformed(one, options.scale) for one in slices]), options
-    )
 
 
 def _predicted(
@@ -106,16 +103,24 @@ def _predicted(
     slices = [replace(one, values=values) for one, values in zip(source.slices, kept, strict=True)]
     (numbers, rows), truth = np.nonzero(hidden), records.values[hidden]
     needed = np.unique(numbers)
-    field = selected(_conditioned(source, slices, options).field, needed.tolist(), hidden.shape[1])
-    own = np.flatnonzero(hidden[needed])
-    known = np.array([transformed(source.slices[i], options.scale).row_noise for i in needed]).flat[own]
-    mean, noise = field.mean[own], np.where(np.isnan(known), field.noise_std[own], known)
-    if one_out and own.size <= MAX_EXACT_ROWS and not np.isnan(mean).any():
-        measured = options.scale.forward(truth)
-        errors, std = _given_other_sites(field, own, measured - mean, noise, records.sites[rows])
-        mean = measured - errors
+    field = selected(inferred(source, slices, options).field, needed.tolist(), hidden.shape[1])
+    own, scale = np.flatnonzero(hidden[needed]), options.scale
+    mean, noise = field.mean[own], field.noise_std[own]
+    if options.exposure is not None:
+        exposure = np.array([one.exposure for one in source.slices if isinstance(one, Rates)])[hidden]
+        moments = Rates(truth, exposure=exposure).moments(mean, field.std(std_error)[own], True)
+        mean, std = moments["posterior_mean"], moments["predictive_std"]
     else:
-        std = np.hypot(field.std(std_error)[own], noise)
+        if scale.name is not None:  # Known noise then depends on the value, which the posterior lacks.
+            known = np.array([transformed(source.slices[i], scale).row_noise for i in needed]).flat[own]
+            noise = np.where(np.isnan(known), noise, known)
+        measured = scale.forward(truth)
+        is_gaussian = np.isfinite(mean).all() and not scale.censored_sides(measured).any()
+        if one_out and own.size <= MAX_EXACT_ROWS and is_gaussian:
+            errors, std = _given_other_sites(field, own, measured - mean, noise, records.sites[rows])
+            mean = measured - errors
+        else:
+            std = np.hypot(field.std(std_error)[own], noise)
     table = pd.DataFrame({"slice": numbers, "row": rows, "truth": truth, "mean": mean, "std": std})
     return table.assign(**baselines(records, hidden, one_out))
 
@@ -137,16 +142,16 @@ def _given_other_sites(
     return left, np.sqrt(np.maximum(variances, 0))
 
 
-def _labelled(records: Records, found: pd.DataFrame, options: Options, folds: Folds) -> pd.DataFrame:
+def _labelled(records: Records, found: pd.DataFrame, scale: Transform, folds: Folds) -> pd.DataFrame:
     """In the order of the user's data, with their labels."""
     found = found.iloc[np.argsort(records.positions[found["slice"], found["row"]], kind="stable")]
     columns = {name: found[name].to_numpy() for name in ("fold", "slice", "row", "truth", "mean", "std")}
     truth, mean, std = columns["truth"], columns["mean"], columns["std"]
     if folds.leaves_one_out:
         columns["fold"] = pd.factorize(records.sites[columns["row"]])[0]
-    prediction = options.scale.moments(mean, std)[0]
+    prediction = scale.moments(mean, std)[0]
     with np.errstate(divide="ignore", invalid="ignore"):
-        zscore = (options.scale.forward(truth) - mean) / std
+        zscore = (scale.forward(truth) - mean) / std
     columns |= {"prediction": prediction, "residual": truth - prediction, "zscore": zscore}
     # Where a baseline has nothing to go by, the one before it stands in.
     able = [name for name in BASELINES if name in found and found[name].notna().any()]

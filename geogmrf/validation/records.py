@@ -43,7 +43,7 @@ class Records:
             shown[_LOW] if isinstance(shown, xr.Dataset) else shown.drop(columns=[_HIGH, _LOW])
         )
         held = shown[_LOW].attrs if isinstance(shown, xr.Dataset) else column_units(data, column)
-        self.units = str(held.get("units", ""))
+        self.units = str(held.get("units", "")) if options.exposure is None else ""
         self.positions = np.full(self.values.shape, -1)
         """Of each row of each slice among the flattened records, or -1."""
         if options.grid is None:
@@ -53,7 +53,7 @@ class Records:
         # A gridded result shows no stations. A tag in place of its noise follows each reading to its row.
         tags = np.arange(numbers.size).reshape(numbers.shape) + 0.5
         with warnings.catch_warnings(action="ignore"):
-            tagged = replace(options, noise_std=tags).source(data, column)
+            tagged = replace(options, noise_std=tags, exposure=None).source(data, column)
         for positions, one, twin in zip(self.positions, self.source.slices, tagged.slices, strict=True):
             # The tags reorder the rows that share a place.
             own, twins = (np.lexsort([each.values, each.row_nodes]) for each in (one, twin))
@@ -158,7 +158,9 @@ class Records:
         if self.places is not None and self.places.lonlat:
             return "km"
         crs = self._geometry.crs or self.source.crs
-        return "map units" if crs is None else crs.axis_info[0].unit_name.replace("metre", "m")
+        if crs is None or not crs.axis_info:
+            return "map units"
+        return crs.axis_info[0].unit_name.replace("kilo", "k").replace("metre", "m")
 
     @cached_property
     def sites(self) -> Integers:

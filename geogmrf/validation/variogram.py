@@ -17,6 +17,7 @@ from geogmrf.interface.signatures import with_keywords_of
 from geogmrf.model.observations import Observations, measurements
 from geogmrf.simulation.prior_draws import PriorDraws, stationary
 from geogmrf.stacks.helpers import is_complete, with_covariates
+from geogmrf.transforms import get_transform
 from geogmrf.validation.pairs import binned_pairs, diagonal
 from geogmrf.validation.windows import Sample, sampled
 
@@ -43,7 +44,7 @@ class Variogram:
     units: str
     """Of the data, before any transform."""
     removed: str
-    """What was taken out of the values first."""
+    """What was taken out of the values first, and where."""
     direction: float | None = None
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
@@ -60,7 +61,7 @@ class Variogram:
         return f"Variogram{scale}, less {self.removed}. Distances are in {self.distance_units}.\n{table}"
 
 
-@with_keywords_of(interpolate, but=("std", "std_error", "per_slice"))
+@with_keywords_of(interpolate, but=("std", "std_error", "per_slice", "exposure"))
 def variogram(
     data: Any,
     column: Hashable | None = None,
@@ -113,6 +114,8 @@ def variogram(
     removed = "a linear trend" if model.trend == "linear" else "the mean"
     if found.samples[0].slices[0].covariates is not None and is_complete(found.samples[0].slices).any():
         removed += " and the covariates"
+    if len(found.samples) > 1:
+        removed += f", in each of {len(samples)} windows"
     return Variogram(table, model, found.distance_units, found.units, removed, direction)
 
 
@@ -137,7 +140,7 @@ def _seen(sample: Sample) -> NDArray[np.int64]:
 
 def _prepared(sample: Sample, model: DGMRF) -> Sample:
     """The observed slices on the model's scale, with a linear trend among their covariates."""
-    is_regressor, scale = is_complete(sample.slices), Options(model=model).scale
+    is_regressor, scale = is_complete(sample.slices), get_transform(model.transform)
     slices = [
         transformed(with_covariates(one, is_regressor), scale) for one in sample.slices if not is_empty(one)
     ]
@@ -176,6 +179,9 @@ def _sums(
         one = replace(one, values=anywhere, covariates=usual, noise_std=noises)
         own_model = DGMRF.of(stationary(model))
     draws = PriorDraws(own_model, sample.space, one).draws(n_draws, int(rng.integers(2**31)), noise=True)
+    if np.isfinite(bounds := get_transform(model.transform).bounds).any():
+        effects = one.values - _residuals(one, one.values[:, None])[:, 0]
+        draws = np.clip(draws + model.offset + effects - np.nanmean(effects), *bounds)
     draws = _residuals(one, draws.T)[seen].astype(np.float32)
     sums = np.zeros((edges.size - 1, 3 + n_draws))
     for total, pairs in zip(sums, binned_pairs(sample.places[seen], edges, direction, rng), strict=True):

@@ -18,7 +18,7 @@ from geogmrf.validation.records import Records, cell_places, distance_units
 Window = tuple[slice, slice]
 
 # A raster of more than so many windows of this side is sampled by so many.
-WINDOW_SIDE, N_WINDOWS = 300, 3
+WINDOW_SIDE, N_WINDOWS = 256, 6
 MAX_RASTER_SLICES = 16
 
 
