@@ -11,8 +11,10 @@ from raster_models import raster_model
 
 import geogmrf
 from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.model.observations import Observations
 from geogmrf.model.parameters import Level, Matern, PointLayer
 from geogmrf.model.spectrum import Frequencies
+from geogmrf.simulation.prior_draws import PriorDraws
 
 
 def spectral_covariance(model, down, across):
@@ -38,7 +40,9 @@ def test_a_raster_has_the_mean_and_covariance_of_the_spectrum_even_at_its_corner
 
 def test_a_globe_has_no_seam_and_keeps_its_labels_transform_and_domain():
     template, model = globe(), replace(raster_model(), transform="log")
-    draws = geogmrf.simulate_unconditional(model, template, n=100, domain=template.lat < 70)
+    draws = geogmrf.simulate_unconditional(
+        model, template, n=100, domain=(template.lat < 70).broadcast_like(template)
+    )
     assert draws.dims == ("draw", "lat", "lon") and draws.units == "m"
     assert (draws.notnull() == (template.lat < 70)).all() and draws.min() > 0
     steps = ((np.log(draws) - np.log(draws).roll(lon=1)) ** 2).mean(["draw", "lat"])
@@ -60,10 +64,10 @@ def test_roughness_follows_the_template_only_when_asked():
 def test_a_graph_has_the_dense_covariance_about_its_own_mean():
     graph, model = geogmrf.Graph.from_edges(np.arange(11), np.arange(1, 12)), plain_model(noise_std=0.5)
     factor = (np.eye(12) - 1 / 12) @ np.linalg.inv(dense_layer(model.levels[0].layers[0], graph.adjacency()))
-    draws = geogmrf.simulate_unconditional(model, graph, n=2000, noise=True).values
+    draws = PriorDraws(model, graph.space, Observations(np.zeros(12))).draws(2000, 0, noise=True)
     expected = factor @ factor.T + 0.25 * np.eye(12)
     np.testing.assert_allclose(np.cov(draws.T), expected, atol=0.08 * expected.max())
-    assert draws.mean() == pytest.approx(10, abs=0.02)
+    np.testing.assert_allclose(geogmrf.simulate_unconditional(model, graph, n=3).mean("node"), 10)
 
 
 def test_points_have_the_variogram_of_their_model():

@@ -1,13 +1,15 @@
 from dataclasses import replace
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import xarray as xr
 from fields import cloudy, plain_model, smooth
 from matplotlib import pyplot
 from raster_models import raster_model
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 import geogmrf
 from geogmrf.samples import with_clouds
@@ -22,12 +24,13 @@ def few_draws(monkeypatch):
 def soil(n=150):
     rng = np.random.default_rng(0)
     x, y, depth = rng.uniform(0, 100, (3, n))
-    zinc = np.exp(np.sin(x / 10) + 0.05 * depth + 0.2 * rng.standard_normal(n))
+    field = np.linalg.cholesky(np.exp(-squareform(pdist(np.c_[x, y])) / 15)) @ rng.standard_normal(n)
+    zinc = np.exp(field + 0.05 * depth + 0.2 * rng.standard_normal(n))
     return pd.DataFrame({"x": x, "y": y, "depth": depth, "zinc": zinc})
 
 
 def simulated(shape):
-    model = replace(raster_model(noise_std=0.3), scale=2.0)
+    model = replace(raster_model(noise_std=0.3, anisotropy=(1.5, 0.2, 0.0)), scale=2.0)
     fields = geogmrf.simulate_unconditional(model, smooth(shape), noise=True, seed=5)
     return model, with_clouds(fields.isel(draw=0, drop=True), 0.3, 5)
 
@@ -43,7 +46,7 @@ def test_the_data_are_the_classic_estimate_from_the_residuals():
     groups = all_pairs.groupby(pd.cut(all_pairs.distance, edges), observed=True)
     np.testing.assert_allclose(found.table[["distance", "data"]], groups.mean())
     assert list(found.table.pairs) == list(groups.size())
-    assert (found.table.data / found.table.model).between(0.5, 2).all()
+    assert (found.table.data / found.table.model).between(0.7, 1.4).all()
     (ax,) = (figure := found.plot()).axes
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("Distance (map units)", "Semivariance on the log scale")
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), found.table.model)
@@ -57,7 +60,7 @@ def test_the_true_model_agrees_in_each_direction_and_a_wrong_one_does_not():
     for table in (north, east):
         np.testing.assert_allclose(table.data, table.model, 0.12)
         assert table.distance[0] == pytest.approx(30) and (table.upper / table.lower).between(1.05, 1.6).all()
-    assert 1.1 < north.data[1] / east.data[1] < 2
+    assert 1.2 < north.data[1] / east.data[1] < 2.5
     wrong = geogmrf.variogram(raster, model=replace(model, scale=3.0), bins=edges).table
     assert (wrong.data < wrong.lower).all()
 
@@ -108,3 +111,14 @@ def test_bins_that_cannot_be_meant_are_refused(keywords, message):
 def test_a_graph_without_places_is_refused():
     with pytest.raises(ValueError, match="needs distances"):
         geogmrf.variogram(np.arange(4.0), graph=geogmrf.Graph.from_edges([0, 1, 2], [1, 2, 3]))
+
+
+def test_polygons_on_a_grid_are_compared_with_the_means_of_simulated_cells():
+    model = raster_model(noise_std=0.0)
+    raster = geogmrf.simulate_unconditional(model, smooth((48, 48)), seed=2).isel(draw=0, drop=True)
+    table = raster.coarsen(y=4, x=4).mean().to_dataframe("height").reset_index()
+    table = gpd.GeoDataFrame(
+        table[["height"]], geometry=shapely.box(table.x - 60, table.y - 60, table.x + 60, table.y + 60)
+    )
+    found = geogmrf.variogram(table, "height", grid=raster, model=model, bins=[0, 130]).table
+    assert found.pairs[0] == 2 * 12 * 11 and found.data[0] == pytest.approx(found.model[0], rel=0.3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class PriorDraws:
 
     def __init__(self, model: Model, space: Space, observations: Observations) -> None:
         self._scale, self._nodes = model.scale, observations.row_nodes
-        factors: Any = 1.0
+        self._footprints, factors = observations.footprints, observations.noise_shares**0.5
         if model.is_directional and isinstance(space, Grid):
             roughness = _roughness(model, space, observations)
             self._samplers = [_raster_level(model, k, space, roughness) for k in range(len(model.levels))]
@@ -53,7 +54,7 @@ class PriorDraws:
         else:
             prior = prior_for(model, space, observations)
             self._samplers = [_graph_level(prior.levels[0].layers, prior.levels[0].bias, self._nodes)]
-            factors = 1.0 if prior.noise_factors is None else prior.noise_factors[self._nodes]
+            factors *= 1.0 if prior.noise_factors is None else prior.noise_factors[self._nodes]
         known = observations.row_noise
         self._noise_std = np.where(np.isnan(known), model.noise_std * factors, known)
 
@@ -62,7 +63,10 @@ class PriorDraws:
         draws = np.empty((n, self._nodes.size))
         for start in range(0, n, BATCH):
             rng = np.random.default_rng([seed, start])
-            batch = self._scale * sum(sampler(rng)[self._nodes] for sampler in self._samplers)
+            field = self._scale * reduce(np.add, (sampler(rng) for sampler in self._samplers))
+            batch = field[self._nodes]
+            if self._footprints is not None:
+                batch[self._footprints.rows] = self._footprints.weights @ field
             if noise:
                 batch = batch + self._noise_std[:, None] * rng.standard_normal((self._nodes.size, BATCH))
             draws[start : start + BATCH] = np.transpose(batch)[: n - start]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from geogmrf.geometry.places import Places
 from geogmrf.interface.options import Options
+from geogmrf.io.counts import Rates
 from geogmrf.io.devices import on_host
 from geogmrf.io.rasters.geometry import RasterGeometry
 from geogmrf.io.rasters.source import RasterSource
@@ -56,7 +57,10 @@ class Records:
             tagged = replace(options, noise_std=tags, exposure=None).source(data, column)
         for positions, one, twin in zip(self.positions, self.source.slices, tagged.slices, strict=True):
             # The tags reorder the rows that share a place.
-            own, twins = (np.lexsort([each.values, each.row_nodes]) for each in (one, twin))
+            given = one.values
+            if isinstance(one, Rates):
+                given = np.where(np.isnan(given) & (one.exposure == 0), 0, given * one.exposure).round()
+            own, twins = (np.lexsort([values, one.row_nodes]) for values in (given, twin.values))
             positions[own] = np.nan_to_num(twin.row_noise[twins], nan=-1)
 
     def table(self, slices: Integers, rows: Integers) -> pd.DataFrame:
