@@ -84,8 +84,10 @@ def test_data_beyond_the_reach_of_every_level_set_the_trend():
     raster = field((12, 1500))
     result, expected = both((raster + raster.x / 5000).where(raster.x < 15000), model=raster_model())
     # A slope from block means is a little less sharp, and it is carried twice as far as the data go.
-    assert (abs(result.posterior_mean - expected.posterior_mean) / expected.posterior_std).max() < 1
-    assert result.posterior_mean[:, -1].mean() > raster.mean() + 5
+    errors = abs(result.posterior_mean - expected.posterior_mean) / expected.posterior_std
+    assert errors[:, :500].max() < 0.05 and errors.max() < 0.55
+    rises = [own.posterior_mean[:, -1].mean().item() - raster.mean().item() for own in (result, expected)]
+    assert rises[1] > 9 and rises[0] == pytest.approx(rises[1], rel=0.08)
 
 
 def test_a_wall_keeps_basins_apart_and_an_unobserved_basin_stays_empty():

@@ -182,4 +182,6 @@ def test_one_cell_in_a_thousand():
     truth = smooth((100, 120))
     result = geogmrf.interpolate(truth.where(np.random.default_rng(0).random(truth.shape) < 0.001))
     scores = geogmrf.score(truth, result.posterior_mean, result.predictive_std)
-    assert scores.rmse < 1.6 and scores.coverage > 0.7
+    # A dozen values leave the intervals cautious, so their width is bounded in place of their coverage.
+    assert scores.rmse < 1.2 and scores.coverage > 0.9
+    assert 0.8 < result.predictive_std.median() / scores.rmse < 1.8

@@ -76,6 +76,6 @@ def test_a_window_is_filled_and_saved(shared_data, tmp_path, name, variable, win
         dataset.assign({variable: truth.where(~hidden)}), variable, transform=transform
     )
     scores = geogmrf.score(truth.where(hidden), result.posterior_mean, result.predictive_std)
-    assert scores.rmse < 0.7 * truth.std() and scores.coverage > 0.85
+    assert scores.rmse < 0.7 * truth.std() and 0.9 < scores.coverage < 0.99
     result.to_netcdf(tmp_path / "result.nc")
     np.testing.assert_array_equal(xr.load_dataset(tmp_path / "result.nc").filled, result.filled)

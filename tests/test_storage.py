@@ -29,7 +29,20 @@ def test_a_fitted_model_comes_back_exactly(tmp_path):
 
 def test_a_version_1_file_still_loads_and_fills():
     model = geogmrf.load(VERSION_1)
-    assert model.cell_size == (30, 30) and model.levels[0].layers[0].weights is not None
+    assert (model.cell_size, model.units, model.trend, model.transform) == (
+        (30, 30),
+        "map units",
+        "linear",
+        None,
+    )
+    assert (model.noise_std, model.scale, model.offset) == pytest.approx((0.03033485, 1.016879, 9.7854))
+    (fine,), (coarse,) = (level.layers for level in model.levels)
+    assert (fine.alpha, fine.beta, coarse.alpha, coarse.beta) == pytest.approx(
+        (16.10735, -15.91084, 1.522541, -1.4426)
+    )
+    assert fine.weights == pytest.approx((0.187984, 0.2222614, 0.0369577, 0.05279689))
+    assert coarse.weights == pytest.approx((0.1703476, 0.2388562, 0.02600174, 0.06479447))
+    assert [(level.spacing, level.roughness_exponent) for level in model.levels] == [(1, 0), (4, 0)]
     gaps = geogmrf.interpolate(cloudy(), model=model).where(cloudy().isnull())
     assert abs(gaps.filled - smooth()).mean() < 0.2
 
