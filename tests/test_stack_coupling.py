@@ -50,6 +50,11 @@ def covariance(root):
     return np.linalg.inv((root.T @ root).toarray())
 
 
+def memory_of(root):
+    found = covariance(root)
+    return found.diagonal(1).mean() / found.diagonal().mean()
+
+
 def rms(values):
     return float(np.sqrt(np.mean(values**2)))
 
@@ -57,9 +62,8 @@ def rms(values):
 @pytest.mark.parametrize("memory", [0, 0.6, 0.95])
 def test_the_correlation_between_dates_is_found(memory):
     stack = stack_of(clouded(fields(12, memory, (64, 64))))
-    found = covariance(stack.roots(1.0)[0])
     assert stack.is_related == (memory > 0)
-    assert found.diagonal(1).mean() / found.diagonal().mean() == pytest.approx(memory, abs=0.1)
+    assert memory_of(stack.roots(1.0)[0]) == pytest.approx(memory, abs=0.1)
 
 
 def test_the_order_of_uneven_dates_does_not_matter():
@@ -87,6 +91,28 @@ def test_scattered_gaps_show_the_coupling():
     for share in (0.5, 0.9):
         hidden = np.random.default_rng(0).random(truth.shape) < share
         assert stack_of(np.where(hidden, np.nan, truth)).is_related
+
+
+def test_a_few_scattered_gaps_leave_the_finest_level_its_own_coupling():
+    random = np.random.default_rng(0)
+    values = clouded(fields(12, 0.98, (32, 32)) + 0.2 * random.standard_normal((12, 32, 32)))
+    finest, wide, _ = stack_of(np.where(random.random(values.shape) < 0.25, np.nan, values)).roots(1.0)
+    assert memory_of(finest) < 0.4 and memory_of(wide) > 0.7
+
+
+@pytest.mark.parametrize("kind", ["even", "some rows", "some dates"])
+def test_known_noise_hides_neither_the_coupling_nor_the_variances(kind):
+    truth, random = fields(12, 0.9, (48, 48)), np.random.default_rng(0)
+    noise = {
+        "even": np.full(truth.shape, 0.5),
+        "some rows": np.where(random.random(truth.shape) < 0.1, 100, 0.01),
+        "some dates": np.where(np.indices(truth.shape)[0] % 3, 0.01, 10),
+    }[kind]
+    values = clouded(truth + noise * random.standard_normal(truth.shape))
+    slices = [Observations(a.ravel(), noise_std=b.ravel()) for a, b in zip(values, noise, strict=True)]
+    stack = Stack(Grid((48, 48)), slices, [Axis(np.arange(12.0), True)], (1, 4))
+    assert memory_of(stack.roots(1.0)[0]) == pytest.approx(0.9, abs=0.1)
+    np.testing.assert_allclose(stack.scales, 1, atol=0.25)
 
 
 def test_one_slice_with_data_leaves_the_others_uncertain():

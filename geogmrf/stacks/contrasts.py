@@ -43,7 +43,7 @@ def contrasts(space: Space, values: Sequence[Floats], spacings: Sequence[int]) -
     return [
         second_differences(space, values, _wide_side(space, values, spacing), SHIFTS)
         if spacing > 1
-        else second_differences(space, values, _finest_side(space, values))
+        else _finest(space, values)
         for spacing in spacings
     ]
 
@@ -82,6 +82,20 @@ def second_differences(grid: Grid, values: Sequence[Floats], side: int, shifts: 
         means = sums / np.where(shares > least * best**2, counts, np.nan)
         differences[number] = _unless_rounding(means @ [1.0, -2.0, 1.0], means[:, 1])
     return differences
+
+
+def _finest(grid: Grid, values: Sequence[Floats]) -> Floats:
+    """Of single cells if two slices would share too few of blocks. A wider level's coupling is too close."""
+    blocks = second_differences(grid, values, side := _finest_side(grid, values))
+    if side == 1 or _shared_count(blocks) >= defaults.MIN_CONTRASTS:
+        return blocks
+    return max(blocks, second_differences(grid, values, 1), key=_shared_count)
+
+
+def _shared_count(differences: Floats) -> float:
+    """How many places two typical slices with data would both show by chance."""
+    counts = np.count_nonzero(~np.isnan(differences), axis=1)
+    return float(np.median(counts[counts > 0]) ** 2 / differences.shape[1]) if counts.any() else 0.0
 
 
 def _finest_side(grid: Grid, values: Sequence[Floats]) -> int:

@@ -16,7 +16,8 @@ from geogmrf.geometry.network import Space
 from geogmrf.model.observations import Observations
 from geogmrf.stacks import defaults
 from geogmrf.stacks.contrasts import contrasts, ever_seen, node_values, overlap, second_differences
-from geogmrf.stacks.covariance import innovation_row, pair_statistics, shrunk_covariance
+from geogmrf.stacks.covariance import at_least, innovation_row, pair_statistics, shrunk_covariance
+from geogmrf.stacks.known_noise import field_shares, noise_alone, without_swamped
 from geogmrf.stacks.lags import Axis, LagModel, Pairs, Window
 from geogmrf.stacks.moments import less_regression, slice_means, slice_scales
 from geogmrf.stacks.trends import trend_covariance
@@ -37,8 +38,14 @@ class Stack:
     ) -> None:
         self.space, self.slices, self.axes, self._spacings = space, slices, axes, spacings
         self.counts = np.array([np.count_nonzero(~np.isnan(one.values)) for one in slices])
-        self._values = [node_values(space, one) for one in slices]
+        self._values = [node_values(space, without_swamped(one)) for one in slices]
         self._contrasts = contrasts(space, self._values, spacings)
+        self._noises, self._shares = None, [np.ones(len(slices))] * len(spacings)
+        """The field's share in the variance of each level's contrasts, beside known noise."""
+        if noises := noise_alone([*map(without_swamped, slices)]):
+            values = [node_values(space, one) for one in noises]
+            self._noises = values, contrasts(space, values, spacings)
+            self._shares = [*map(field_shares, self._contrasts, self._noises[1])]
         self._overlaps = [overlap(space, spacing) for spacing in spacings]
         # Near slices follow each other: the axis with most distinct lags varies slowest.
         ranked = sorted(axes, key=lambda axis: (axis.is_ordered, np.unique(axis.positions).size))
@@ -51,9 +58,11 @@ class Stack:
         values, shown = self._values, self._contrasts
         if any(one.row_covariates.size for one in self.slices):
             # What covariates explain is no variance of the field.
-            values = [node_values(self.space, less_regression(one)) for one in self.slices]
+            values = [node_values(self.space, less_regression(without_swamped(one))) for one in self.slices]
             shown = contrasts(self.space, values, self._spacings)
-        return slice_scales(values, shown, self.axes, _windows(self.order), isinstance(self.space, Grid))
+        return slice_scales(
+            values, shown, self._noises, self.axes, _windows(self.order), isinstance(self.space, Grid)
+        )
 
     @cached_property
     def means(self) -> Floats:
@@ -77,11 +86,12 @@ class Stack:
         """For each level and window."""
         return [
             [
-                Pairs(slices, 1 - correlations, counts / repeats)
+                Pairs(slices, 1 - correlations / np.sqrt(both + (both == 0)), counts * both / repeats)
                 for slices, _ in self._windows
                 for correlations, counts in [pair_statistics(own[slices])]
+                for both in [np.outer(shares[slices], shares[slices])]
             ]
-            for own, repeats in zip(self._contrasts, self._overlaps, strict=True)
+            for own, shares, repeats in zip(self._contrasts, self._shares, self._overlaps, strict=True)
         ]
 
     @cached_property
@@ -210,10 +220,10 @@ class Stack:
 
     def _covariances(self, level: int) -> list[Floats]:
         """Of one level, in each window."""
-        contrasts = self._contrasts[level] / self.scales[:, None]
-        has_data = np.count_nonzero(np.abs(contrasts) > 0, axis=1) > 0
+        contrasts, shares = self._contrasts[level] / self.scales[:, None], self._shares[level]
+        has_data = (np.count_nonzero(np.abs(contrasts) > 0, axis=1) > 0) & (shares > 0)
         if has_data.any():
-            contrasts /= np.sqrt(np.nanmean(contrasts[has_data] ** 2))
+            contrasts /= np.sqrt(np.nanmean(contrasts[has_data] ** 2 * shares[has_data, None]))
         covariances = []
         for slices, _ in self._windows:
             floor = defaults.OWN_SHARE * np.eye(slices.size)
@@ -221,7 +231,12 @@ class Stack:
             if (seen := has_data[slices]).any():
                 target = covariance[np.ix_(seen, seen)]
                 strength = defaults.LAG_COUNT + defaults.LAG_COUNT_PER_SLICE * seen.sum()
-                change = shrunk_covariance(contrasts[slices[seen]], target, strength) - target
+                own, share = contrasts[slices[seen]], shares[slices[seen]]
+                noisy = target + np.diag(np.nanmean(own**2, axis=1) * (1 - share))
+                change = (shrunk_covariance(own, noisy, strength) - noisy) * np.outer(share, share)
+                if share.min() < 1:
+                    least = defaults.LEAST_DENOISED * (1 - share.min()) * target
+                    change = at_least(target + change, least + 1e-6 * target) - target
                 # Slices without contrasts keep their regression on the others.
                 regression = np.linalg.solve(target, covariance[seen])
                 covariance = covariance + regression.T @ change @ regression + floor

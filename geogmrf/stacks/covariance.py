@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import eigh, lapack
 
 from geogmrf.stacks import defaults
 
@@ -52,6 +52,12 @@ def shrunk_covariance(contrasts: Floats, target: Floats, strength: float) -> Flo
         sums = completed.T @ completed + upper + np.triu(upper, 1).T
         covariance = (sums + strength * target) / (len(known) + strength)
     return covariance
+
+
+def at_least(covariance: Floats, least: Floats) -> Floats:
+    """With the variance of every combination raised to what ``least`` gives it."""
+    values, vectors = eigh(covariance, least)
+    return (least @ vectors * np.maximum(values, 1)) @ (least @ vectors).T
 
 
 def _by_pattern(contrasts: Floats) -> Iterator[tuple[NDArray[np.integer], Floats]]:

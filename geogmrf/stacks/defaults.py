@@ -20,6 +20,12 @@ SCALE_SPREAD_COUNT, SCALE_COUNT = 5, 100
 PLACE_COUNT = 6
 # Covariates are taken out of that variance if a slice has so many values for each.
 VALUES_PER_COVARIATE = 10
+# A row is no evidence of coupling if its known noise is so many times the usual, and above the data's spread.
+SWAMPING_RATIO = 2.0
+# A slice's contrasts count if their variance exceeds that of its known noise by so many standard errors.
+FIELD_STANDARD_ERRORS = 3.0
+# Taking the noise out leaves every combination of slices this share of what the curve in the lag gives it.
+LEAST_DENOISED = 0.3
 # A slice that shows no variance takes that of so many near ones.
 BORROWED_SLICES = 4
 # Slices are filled jointly if a correlation is this many standard errors beyond chance.

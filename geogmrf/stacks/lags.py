@@ -60,6 +60,7 @@ class Variogram(NamedTuple):
         bins = np.unique((np.log(lags / lags.min()) // np.log(BIN_RATIO)), return_inverse=True)[1]
         totals = np.bincount(bins, counts)
         lag, semivariance = (np.bincount(bins, counts * own) / totals for own in (lags, semivariances))
+        semivariance = np.maximum(semivariance, 0)
         ranges = lag[0] * 2.0 ** np.arange(np.log2(lag[-1] / lag[0]) + 2) if lag.size > 1 else np.zeros(0)
         n_pairs = np.bincount(bins)
         weights = np.sqrt(n_pairs / (n_pairs.cumsum() - n_pairs / 2 + np.sqrt(n_pairs.sum())))

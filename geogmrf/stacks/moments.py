@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from geogmrf.model.observations import Observations, Standardisation
 from geogmrf.stacks import defaults
 from geogmrf.stacks.contrasts import ever_seen, sampled
+from geogmrf.stacks.known_noise import field_shares
 from geogmrf.stacks.lags import Axis, Window
 
 Floats = NDArray[np.float64]
@@ -32,19 +34,28 @@ def slice_means(values: Sequence[Floats], scales: Floats) -> Floats:
 def slice_scales(
     values: Sequence[Floats],
     contrasts: Sequence[Floats],
+    noises: tuple[Sequence[Floats], Sequence[Floats]] | None,
     axes: Sequence[Axis],
     windows: Sequence[Window],
     by_place: bool,
 ) -> Floats:
-    """Each slice's std, as a share of the root mean square of all. ``by_place`` if roughness may vary."""
-    _, spreads, counts = np.transpose([_moments(own) for own in values])
+    """Each slice's std, as a share of the root mean square of all. ``by_place`` if roughness may vary.
+
+    ``noises`` has the values and the contrasts of any known noise alone.
+    """
+    means, spreads, counts = np.transpose([_moments(own) for own in values])
     # The spread of the values says little of the variance in gaps, but sparse data show nothing else.
-    logs, weights = _log_variances(
-        [
-            (spreads, np.clip((counts - 1) // defaults.CONTRASTS_PER_DATUM, 0, defaults.SCALE_SPREAD_COUNT)),
-            *(_mean_squares(own, by_place) for own in contrasts),
+    weights = np.clip((counts - 1) // defaults.CONTRASTS_PER_DATUM, 0, defaults.SCALE_SPREAD_COUNT)
+    evidence = [(spreads, weights), *(_mean_squares(own, by_place) for own in contrasts)]
+    if noises is not None:
+        pairs = zip(
+            [np.array(values) - means[:, None], *contrasts], [np.array(noises[0]), *noises[1]], strict=True
+        )
+        shares = starmap(field_shares, pairs)
+        evidence = [
+            (own * share, count * share**2) for (own, count), share in zip(evidence, shares, strict=True)
         ]
-    )
+    logs, weights = _log_variances(evidence)
     if not (is_known := weights > 0).any():
         return np.ones(len(values))
     logs, errors = (logs - np.average(logs, weights=weights))[is_known], 2 / weights[is_known]
