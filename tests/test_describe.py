@@ -66,6 +66,8 @@ def test_points_grids_and_counts():
     assert "rain onto a grid" in said(gridded) and f"{int(gridded.is_observed.sum())} that hold" in said(
         gridded
     )
+    dry = said(geogmrf.interpolate(table.assign(rain=(table.rain - 3).clip(0)), "rain", transform="sqrt"))
+    assert "square root" in dry and "exactly 0 was treated as censored" in dry and "censored" not in text
     rates = said(geogmrf.interpolate(table.assign(rain=table.rain.round()), "rain", exposure="height"))
     assert "Poisson" in rates and "Measurement noise" not in rates
 

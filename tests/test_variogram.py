@@ -122,3 +122,12 @@ def test_polygons_on_a_grid_are_compared_with_the_means_of_simulated_cells():
     )
     found = geogmrf.variogram(table, "height", grid=raster, model=model, bins=[0, 130]).table
     assert found.pairs[0] == 2 * 12 * 11 and found.data[0] == pytest.approx(found.model[0], rel=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:.*wrong")
+def test_a_value_that_the_fill_screens_out_is_left_out():
+    model, raster = simulated((30, 30))
+    raster[10, 10] = np.nan
+    without = geogmrf.variogram(raster, model=model, bins=3).table
+    raster[10, 10] = 500
+    pd.testing.assert_frame_equal(geogmrf.variogram(raster, model=model, bins=3).table, without)

@@ -50,21 +50,23 @@ class Facts:
             if name == "band_data" or str(name).endswith("_filled")
         ]
         own = [data[name].attrs for name in holders if len(holders) == 1 or name == f"{column}_filled"]
-        attributes = {**data.attrs, **(own[0] if own and result is not data else {})}
+        attributes = own[0] if own and result is not data else data.attrs
         if not {"geogmrf_model", "geogmrf_slice_models"} & attributes.keys():
             raise ValueError(
                 "The result has lost the attributes that say how it was made. Pass it as it came, or the "
                 "path of a NetCDF, Zarr or GeoTIFF file, or of a GeoPackage from geogmrf fill."
             )
-        texts = map(
-            json.dumps,
-            json.loads(attributes.get("geogmrf_slice_models") or f"[{attributes['geogmrf_model']}]"),
-        )
+        texts = map(json.dumps, _model_documents(attributes))
         models = [DGMRF.of(model_from_json(text, "The model in the result's attributes")) for text in texts]
         mean = result["posterior_mean"]
         is_lazy = isinstance(mean, xr.DataArray) and bool(mean.chunks) and not is_unedited(mean)
         counts = None if is_lazy or "is_observed" not in result else _counts(result)
         return cls(attributes, quantity_in(result), models, *_layout(result, attributes), counts, is_lazy)
+
+    @property
+    def format_version(self) -> int:
+        """Of the model's text, which tells the results of earlier releases."""
+        return int(_model_documents(self.attributes)[0]["version"])
 
     @property
     def inputs(self) -> list[str]:
@@ -77,6 +79,10 @@ class Facts:
             float(one)
             for one in (re.findall(r"[^][(){},\s]+", held) if isinstance(held, str) else np.ravel(held))
         ]
+
+
+def _model_documents(attributes: Mapping[Hashable, Any]) -> list[Any]:
+    return json.loads(attributes.get("geogmrf_slice_models") or f"[{attributes['geogmrf_model']}]")
 
 
 def _opened(path: Path) -> Any:

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from geogmrf.methods.facts import Facts
 from geogmrf.model import point_defaults
+from geogmrf.transforms import get_transform
 
 _SCALES = {"log": "natural logarithm", "sqrt": "square root"}
 
@@ -41,7 +44,7 @@ def extent(facts: Facts) -> str:
     observed, filled, empty = facts.counts
     parts = [f"{observed:,} observed", f"{filled:,} filled"]
     if facts.kind == "grid":
-        parts = [f"{observed:,} that hold a measurement", f"{filled:,} others with a prediction"]
+        parts = [f"{observed:,} that hold a station"] * bool(observed) + [f"{filled:,} predicted"]
     return f"The result has {held}: {_listed(parts + [f'{empty:,} left empty'] * bool(empty))}."
 
 
@@ -66,6 +69,15 @@ def transform(facts: Facts) -> str:
         f"We modelled the {_SCALES.get(family, family)} of the values{shifted}, "
         "and report the moments of the posterior on the original scale."
     )
+
+
+def censoring(facts: Facts) -> str:
+    scale = get_transform(facts.models[0].transform)
+    bounds = [f"{float(scale.inverse(np.array(bound))):g}" for bound in scale.bounds if np.isfinite(bound)]
+    return (
+        f"Any value of exactly {' or '.join(bounds)} was treated as censored, by expectation propagation "
+        "(Minka 2001)."
+    ) * bool(bounds and facts.format_version > 1)
 
 
 def field(facts: Facts) -> str:
@@ -185,6 +197,6 @@ def tiles(facts: Facts) -> str:
 
 PARAGRAPHS: list[list[Callable[[Facts], str]]] = [
     [opening, extent, added],
-    [counts, transform, field, roughness, mean, noise, slices],
+    [counts, transform, censoring, field, roughness, mean, noise, slices],
     [fitting, inference, tiles],
 ]

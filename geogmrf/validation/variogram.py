@@ -91,7 +91,11 @@ def variogram(
     model = options.model or fit(
         data, column, **{key: own for key, own in keywords.items() if key != "model"}
     )
-    samples = [_prepared(sample, model) for sample in found.samples if not all(map(is_empty, sample.slices))]
+    samples = [
+        _prepared(sample, model, keywords.get("screen", True))
+        for sample in found.samples
+        if not all(map(is_empty, sample.slices))
+    ]
     if not samples:
         raise ValueError("There is no observation to take a variogram of.")
     if edges is None:
@@ -138,12 +142,15 @@ def _seen(sample: Sample) -> NDArray[np.int64]:
     return np.flatnonzero(np.any([~np.isnan(one.values) for one in sample.slices], axis=0))
 
 
-def _prepared(sample: Sample, model: DGMRF) -> Sample:
-    """The observed slices on the model's scale, with a linear trend among their covariates."""
+def _prepared(sample: Sample, model: DGMRF, screen: bool) -> Sample:
+    """The observed slices as the fit sees them, with a linear trend among their covariates."""
     is_regressor, scale = is_complete(sample.slices), get_transform(model.transform)
     slices = [
         transformed(with_covariates(one, is_regressor), scale) for one in sample.slices if not is_empty(one)
     ]
+    for number, found in enumerate(sample.suspects(slices) if screen else ()):
+        is_suspect = np.isin(np.arange(len(sample.places)), found.rows)
+        slices[number] = replace(slices[number], values=np.where(is_suspect, np.nan, slices[number].values))
     if model.trend == "linear" and isinstance(sample.space, Grid):
         cells = np.column_stack(np.divmod(slices[0].row_nodes, sample.space.shape[1]))
         slopes = cells[:, list(sample.space.slope_axes)]

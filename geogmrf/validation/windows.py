@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from geogmrf.geometry.grid import Grid
 from geogmrf.geometry.network import Space
 from geogmrf.geometry.places import Places
 from geogmrf.interface.options import Options
+from geogmrf.interface.screening import suspects_of
 from geogmrf.io.rasters.geometry import RasterGeometry
 from geogmrf.io.rasters.source import RasterSource
 from geogmrf.model.observations import Observations
+from geogmrf.model.suspects import Suspects, raster_suspects
 from geogmrf.validation.records import Records, cell_places, distance_units
 
 Window = tuple[slice, slice]
@@ -28,6 +32,8 @@ class Sample(NamedTuple):
     """Of each row."""
     slices: Sequence[Observations]
     """In the data's units."""
+    suspects: Callable[[Sequence[Observations]], list[Suspects]]
+    """Finds the values that a fill would leave out, among the slices on the model's scale."""
 
 
 class Sampled(NamedTuple):
@@ -46,7 +52,7 @@ def sampled(data: Any, column: Hashable | None, options: Options, reach: float |
         raise ValueError("A variogram needs distances. Give every observed row a geometry or coordinates.")
     source = records.source
     if not isinstance(source, RasterSource):
-        samples = [Sample(source.graph.space, records.places, source.slices)]
+        samples = [Sample(source.graph.space, records.places, source.slices, partial(suspects_of, source))]
     else:
         shape, chosen = source.geometry.grid.shape, _spread(len(source.slices))
         cells = np.arange(shape[0] * shape[1]).reshape(shape)
@@ -84,6 +90,13 @@ def _some_rows(one: Observations, rows: NDArray[np.int64]) -> Observations:
     return replace(one, **{name: held[rows] for name, held in vars(one).items() if np.ndim(held)})
 
 
+def _of_raster(grid: Grid, places: Places, slices: Sequence[Observations]) -> Sample:
+    def suspects(scaled: Sequence[Observations]) -> list[Suspects]:
+        return [raster_suspects(one, grid.shape, grid.domain, grid.wraps) for one in scaled]
+
+    return Sample(grid, places, slices, suspects)
+
+
 def _windows(
     geometry: RasterGeometry,
     seen: Any,
@@ -95,7 +108,7 @@ def _windows(
     grid = geometry.grid
     side = max(WINDOW_SIDE, 2 * (reach or 0) / min(grid.cell_size))
     if grid.n_cells <= N_WINDOWS * side**2:
-        return [Sample(grid, cell_places(geometry), read((slice(None), slice(None))))]
+        return [_of_raster(grid, cell_places(geometry), read((slice(None), slice(None))))]
     ys, xs = (np.linspace(0, size, max(round(size / side), 1) + 1).astype(int) for size in grid.shape)
     windows = [
         (slice(*ys[i : i + 2]), slice(*xs[j : j + 2])) for i, j in np.ndindex(ys.size - 1, xs.size - 1)
@@ -111,5 +124,5 @@ def _windows(
             wraps=False,
             domain=None if grid.domain is None else grid.domain[window],
         )
-        samples.append(Sample(own, cell_places(geometry, window), read(window)))
+        samples.append(_of_raster(own, cell_places(geometry, window), read(window)))
     return samples
