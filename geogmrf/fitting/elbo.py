@@ -65,7 +65,9 @@ def fit_elbo(
             if steps is None and _has_levelled_off(history):
                 break
     is_fitted = np.isnan(data.noise_std).any()
-    noise = np.exp(weights.log_noise[0]) if is_fitted else np.median(data.noise_std)
+    # On areas the model's noise adds to what is known.
+    known = 0 if slices[0].are_areas else np.median(data.noise_std)
+    noise = np.exp(weights.log_noise[0]) if is_fitted else known
     stack = Level(tuple(as_layer(row) for row in weights.layers[1:]))
     return Model((stack,), float(noise), method="elbo", history=tuple(history))
 

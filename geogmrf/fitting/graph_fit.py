@@ -31,7 +31,7 @@ def fit_graph(
     (observations,) = slices
     outline: Level = Level((), 1, *fit_graph_roughness(network, observations))
     sample = fitting_sample(network, observations, local_std(outline, network, observations))
-    adjacency, data, _ = sample
+    adjacency, data = sample.adjacency, sample.data
     log_degree = float(np.log(adjacency.sum(axis=1)).mean()) if adjacency.nnz else 0.0
     noise_variance, log_gain, coupling, gamma = defaults.GRAPH_START
     start = Parameters(noise_variance, log_gain - gamma * log_degree, np.array([coupling]), np.array([gamma]))

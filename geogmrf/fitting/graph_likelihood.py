@@ -54,14 +54,14 @@ class Likelihood:
     """What does not change with the parameters. The covariates' coefficients are integrated out."""
 
     def __init__(self, sample: Sample, seed: int, device: Device) -> None:
-        adjacency, data, self.roughness = sample
+        adjacency, data, self.roughness, are_areas = sample
         self.adjacency, self.data, self.solver = adjacency, data, solver_for(adjacency, device)
         self.device = device = self.solver.device
         self.degree = adjacency.sum(axis=1)
         self.log_degree = self.column(np.log(self.degree))
         self.neighbour_sum = Sparse.of(adjacency, device)
         self.nodes = device.put(data.nodes)
-        self.has_model_noise = np.isnan(data.noise_std)
+        self.has_model_noise = np.isnan(data.noise_std) | are_areas
         self.noise_factors = self.column(self.has_model_noise * self.roughness[data.nodes])
         self.degrees_of_freedom = data.values.size - data.design.shape[1]
         size = self.degree.size + data.values.size
@@ -89,7 +89,7 @@ class Evaluation:
         self._symmetric = [solver.symmetric(matrix) for matrix in self._matrices]
         known = np.maximum(data.noise_std, solver.min_noise_std)
         fitted = np.sqrt(parameters.noise_variance) * likelihood.roughness[data.nodes]
-        noise = np.where(likelihood.has_model_noise, fitted, known)
+        noise = np.where(likelihood.has_model_noise, np.hypot(fitted, np.nan_to_num(data.noise_std)), known)
         self._noise = likelihood.column(noise)
         precision, means = Pooling.of(data.nodes, degree.size, noise**-2)
         self._pooling = Sparse.of(means, likelihood.device)
@@ -101,7 +101,7 @@ class Evaluation:
         self._gram = residual[:, 1:].T @ residual[:, 1:]
         self._mean, self._residual = self._without_design(mean[:, :1], residual[:, :1])
         self._misfit = float((self._residual**2).sum())
-        self._is_scaled = bool(likelihood.has_model_noise.all())
+        self._is_scaled = bool(np.isnan(data.noise_std).all())
         self._inflation = (
             max(self._misfit / likelihood.degrees_of_freedom, MIN_INFLATION) if self._is_scaled else 1.0
         )

@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     data: Measurements
     roughness: NDArray[np.float64]
     """The factor on the std of each node's innovation and noise."""
+    are_areas: bool = False
 
 
 def fitting_sample(
@@ -47,7 +48,7 @@ def fitting_sample(
         inner, numbers[nodes] = inner[order][:, order], np.where(is_interior, np.argsort(order), -1)
         nodes = nodes[order]
     factors = np.ones(nodes.size) if roughness is None else roughness[nodes]
-    return Sample(inner, measurements(observations, numbers), factors)
+    return Sample(inner, measurements(observations, numbers), factors, observations.are_areas)
 
 
 def _patches(

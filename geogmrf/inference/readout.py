@@ -36,6 +36,7 @@ class Readout:
         """Those with footprints, and their part of H."""
         factors: Any = 1.0 if prior.noise_factors is None else prior.noise_factors[nodes]
         known = np.nan if observations.noise_std is None else observations.noise_std
+        known = np.hypot(known, model.noise_std * factors) if observations.are_areas else known
         noise = np.where(np.isnan(known), model.noise_std * factors, known)
         self.noise_std: Floats = np.broadcast_to(noise, self.cells.shape)
         if (footprints := self._footprints) is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from geogmrf.inference.nugget import with_nugget
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
 from geogmrf.interface.options import Options, transformed
@@ -30,7 +31,7 @@ def inferred(source: Source, slices: Sequence[Observations], options: Options) -
     """``slices`` stand for the source's, in the data's own units."""
     options, slices, readings = _prepared(source, slices, options)
     if readings is None:
-        return conditioned_on(source, slices, options)
+        return _gaussian(source, slices, options)
     _, found = _reweighted(source, readings, options, _fitted(source, readings, options))
     return found._replace(field=readings.answers(found.field))
 
@@ -39,6 +40,11 @@ def models_for(source: Source, options: Options) -> Sequence[DGMRF]:
     """For each slice, with no more solving than the fit takes."""
     options, slices, readings = _prepared(source, source.slices, options)
     return _fitted(source, readings, options) if readings else conditioned_on(source, slices, options).models
+
+
+def _gaussian(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
+    found = conditioned_on(source, slices, options)
+    return found._replace(field=with_nugget(found.field, slices))
 
 
 def _prepared(
@@ -64,5 +70,5 @@ def _reweighted(
     source: Source, readings: Readings, options: Options, models: Sequence[DGMRF]
 ) -> tuple[Gaussians, Conditioned]:
     options = options.with_models(models)
-    pseudo = readings.settled(models, lambda slices: conditioned_on(source, slices, options).field)
-    return pseudo, conditioned_on(source, readings.standing_in(*pseudo), options)
+    pseudo = readings.settled(models, lambda slices: _gaussian(source, slices, options).field)
+    return pseudo, _gaussian(source, readings.standing_in(*pseudo), options)

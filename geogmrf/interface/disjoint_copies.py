@@ -23,4 +23,5 @@ def disjoint_copies(network: Network, slices: Sequence[Observations]) -> tuple[N
         np.concatenate([one.row_nodes + i * network.n_nodes for i, one in enumerate(chosen)]),
         None if slices[0].covariates is None else np.concatenate([one.row_covariates for one in chosen]),
         None if slices[0].noise_std is None else np.concatenate([one.row_noise for one in chosen]),
+        are_areas=slices[0].are_areas,
     )

@@ -116,7 +116,8 @@ class Bounded(Readings):
 
     def likelihood(self, models: Sequence[DGMRF]) -> Censored:
         known = self._gathered([one.row_noise for one in self.slices])
-        noise = np.where(np.isnan(known), self._gathered([model.noise_std for model in models]), known)
+        fitted = 0 if self.slices[0].are_areas else self._gathered([model.noise_std for model in models])
+        noise = np.where(np.isnan(known), fitted, known)
         return Censored(self._bounds, self._sides, noise, self._gathered([model.scale for model in models]))
 
     def for_first_fit(self) -> Sequence[Observations]:

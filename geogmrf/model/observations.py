@@ -29,6 +29,8 @@ class Observations:
     """Known noise, one number or one per row. None, or NaN in a row, means the model's."""
     footprints: Footprints | None = None
     """For the rows that measure a weighted mean of nodes. Their entry in ``nodes`` is one of those."""
+    are_areas: bool = False
+    """Whether the model's noise is each row's own variation, to which any known noise adds."""
 
     @property
     def row_nodes(self) -> NDArray[np.int64]:

@@ -7,7 +7,7 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from geogmrf.model.parameters import GraphLayer, Layer, Model, PointLayer, RasterLayer
-from geogmrf.transforms import TRANSFORMS
+from geogmrf.transforms import get_transform
 
 FORMAT = "geogmrf-model"
 VERSION = 2
@@ -89,6 +89,7 @@ def _check(model: Model) -> None:
     levels, layers = model.levels, [layer for level in model.levels for layer in level.layers]
     if not levels or not all(level.layers for level in levels):
         raise ValueError("it needs at least one level, each with a layer")
+    get_transform(model.transform)
     spacings = [level.spacing for level in levels]
     rules = {
         "its layers must all be a raster's or all a graph's": len(set(map(type, layers))) == 1,
@@ -102,7 +103,6 @@ def _check(model: Model) -> None:
         "noise_std must not be negative": model.noise_std >= 0,
         "trend must be 'constant' or 'linear'": model.trend in ("constant", "linear"),
         "method must be 'likelihood' or 'elbo'": model.method in ("likelihood", "elbo"),
-        f"transform must be one of {list(TRANSFORMS)}": model.transform in TRANSFORMS,
         "cell_size must be positive": min(model.cell_size or (1,)) > 0,
         "roughness_unit must be positive": all(level.roughness_unit > 0 for level in levels),
         "roughness_exponent must lie from 0 to 1": all(

@@ -78,8 +78,11 @@ class FrameSource(Stacked):
         self._slots[slots.readings[is_taken]] = np.nonzero(is_taken)[1]
         designs = np.dstack([slots.completed(one) for one in columns.values()]) if columns else None
         noises = slots.spread(noise) if isinstance(noise, np.ndarray) else [noise] * self.stack.size
+        are_areas = self.geometry is not None and self._features.are_polygons
         self.slices = [
-            Observations(one, slots.places, None if designs is None else designs[i], noises[i])
+            Observations(
+                one, slots.places, None if designs is None else designs[i], noises[i], are_areas=are_areas
+            )
             for i, one in enumerate(slots.spread(values))
         ]
 
