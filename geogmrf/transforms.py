@@ -41,6 +41,10 @@ class Transform(ABC):
         """For values on the model's scale: -1 at the lower bound, 1 at the upper, and 0 elsewhere."""
         return (values >= self.bounds[1]).astype(np.int8) - (values <= self.bounds[0])
 
+    def pins(self, values: Array, known_noise: Array) -> Array:
+        """NaN but where a place read a bound, and so is at it. Known noise leaves that open."""
+        return np.where((self.censored_sides(values) != 0) & ~(known_noise > 0), values, np.nan)
+
     @abstractmethod
     def forward(self, values: Array) -> Array:
         """Raises ValueError for values that the transform cannot take. NaN stays NaN."""

@@ -46,7 +46,7 @@ def fitted_models(source: ChunkedRaster, options: Options) -> list[DGMRF]:
     """The model of each slice, given or fitted."""
     numbers = range(source.n_slices)
     if options.model is not None:
-        return [options.model] * len(numbers)
+        return options.given_models(len(numbers))
     groups = [range(n, n + 1) for n in numbers] if options.per_slice else [numbers]
     each = track(groups, "Fitting slices") if options.per_slice else groups
     suspects: list[Record] = []
@@ -81,6 +81,24 @@ def _fit(source: ChunkedRaster, numbers: range, options: Options, suspects: list
     places = [place for group in (chosen, others) if group for place in _spread(group, chunks.numblocks[2:])]
     tiles = _read(source, chunks, places, N_READ, suspects)
     return _fit_tiles(source, tiles, options) if tiles else None
+
+
+def sampled_chunks(source: ChunkedRaster) -> list[np.ndarray]:
+    """A few that hold observations, from all over the raster and its slices."""
+    chunks = source.chunks(da.ones_like(source.values) if source.has_only_holes else None)
+    places, lazy = (
+        _spread(range(source.n_slices), chunks.numblocks[2:]),
+        chunks.to_delayed(optimize_graph=False),
+    )
+    found: list[np.ndarray] = []
+    for start in range(0, len(places), N_DETAILED):
+        read = dask.compute(*(lazy[n, 0, y, x] for n, y, x in places[start : start + N_DETAILED]))
+        found += [chunk[0] for chunk in read if not np.isnan(source.channels.cells(chunk[0]).values).all()]
+        if len(found) >= N_DETAILED:
+            break
+    if not found:
+        refuse_empty(np.array([np.nan]), source.label)
+    return found
 
 
 def _spread(numbers: Sequence[int], shape: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -1,6 +1,5 @@
 """A stack that is small enough is filled by one task, exactly as in memory."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,9 +11,8 @@ from numpy.typing import NDArray
 
 from geogmrf.chunked.source import ChunkedRaster
 from geogmrf.chunked.tile import Job, as_task
-from geogmrf.interface.conditioning import conditioned
+from geogmrf.interface.conditioning import conditioned, models_for
 from geogmrf.interface.options import Options
-from geogmrf.interface.posterior import STD_ERROR
 from geogmrf.io.rasters.source import RasterSource
 
 
@@ -23,9 +21,15 @@ class OneTask:
 
     def __init__(self, source: ChunkedRaster, raster: xr.DataArray, options: Options) -> None:
         self._source, self._raster, self._companions = source, raster, options.companions
-        model = options.model or conditioned(raster, None, options, STD_ERROR).model
+        model = options.model or models_for(options.source(raster, None), options)[0]
         self.models = [model] * source.n_slices
-        self._options = Options(graph=options.graph, model=model, seed=options.seed, device=options.device)
+        self._options = Options(
+            graph=options.graph,
+            model=model,
+            exposure=None if options.exposure is None else 1,
+            seed=options.seed,
+            device=options.device,
+        )
 
     def layers(self, job: Job) -> dict[str, da.Array]:
         task = dask.delayed(partial(_fill, job, self._options), name="geogmrf-fill")
@@ -36,7 +40,7 @@ class OneTask:
 
 @as_task()
 def _fill(job: Job, options: Options, raster: xr.DataArray, companions: dict[str, Any]) -> NDArray[Any]:
-    posterior = conditioned(raster, None, replace(options, **companions), job.std_error)
+    posterior = conditioned(raster, None, options.with_companions(companions), job.std_error)
     if job.n_draws:
         layers = [draw.drop_vars("draw") for draw in posterior.sample(job.n_draws)]
     else:

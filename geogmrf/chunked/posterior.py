@@ -1,36 +1,27 @@
 """The lazy answers for a chunked raster."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import dask.array as da
+import numpy as np
 import xarray as xr
 
 from geogmrf.chunked import boxes
-from geogmrf.chunked.fitting import fitted_models
-from geogmrf.chunked.joint_tasks import large_stack_plan
+from geogmrf.chunked.fitting import sampled_chunks
 from geogmrf.chunked.one_task import OneTask
+from geogmrf.chunked.plans import Plan, gaussian_plan
+from geogmrf.chunked.reweighting import Reweighted
 from geogmrf.chunked.source import ChunkedRaster
-from geogmrf.chunked.tasks import Apart
 from geogmrf.chunked.tile import Job
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options
 from geogmrf.interface.posterior import STD_ERROR, only_model
+from geogmrf.io.counts import naming_exposure, raster_of_rates
 from geogmrf.io.devices import on_gpu
 from geogmrf.io.provenance import provenance
 from geogmrf.io.rasters.result import stacked_layers
-
-
-class Plan(Protocol):
-    """A way to split the work into tasks."""
-
-    @property
-    def models(self) -> Sequence[DGMRF]:
-        """For each slice."""
-
-    def layers(self, job: Job) -> dict[str, da.Array]:
-        """Those that the job names, of shape (slices, rows, columns)."""
 
 
 class ChunkedPosterior:
@@ -44,15 +35,20 @@ class ChunkedPosterior:
         column: Hashable | None,
         gives_cupy: bool,
     ) -> None:
-        self._source = ChunkedRaster(raster, options.scale.name, graph=options.graph, **companions)
+        with naming_exposure(are_counts := options.exposure is not None):
+            self._source = source = ChunkedRaster(raster, None, graph=options.graph, **companions)
         self._options, self._column, self._gives_cupy = options, column, gives_cupy
         self._plan: Plan
-        if options.per_slice or self._source.n_slices == 1:
-            self._plan = Apart(self._source, fitted_models(self._source, options))
-        elif raster.size <= boxes.MAX_CELLS:
-            self._plan = OneTask(self._source, raster, replace(options, **companions))
+        if not options.per_slice and source.n_slices > 1 and raster.size <= boxes.MAX_CELLS:
+            self._plan = OneTask(source, raster, options.with_companions(companions))
         else:
-            self._plan = large_stack_plan(self._source, options)
+            if options.transform and not are_counts and not options.model:
+                options = options.suited_to(
+                    [source.channels.cells(one).values for one in sampled_chunks(source)]
+                )
+            source.channels = replace(source.channels, transform=options.scale.name)
+            is_gaussian = not are_counts and np.isinf(options.scale.bounds).all()
+            self._plan = (gaussian_plan if is_gaussian else Reweighted)(source, options)
         self.models = self._plan.models
 
     @property
@@ -62,13 +58,18 @@ class ChunkedPosterior:
     def result(self, std: bool, std_error: float) -> xr.Dataset:
         source, channels = self._source, self._source.channels
         is_observed = ~da.isnan(source.values) & (True if source.domain is None else source.domain)
+        if are_counts := self._options.exposure is not None:
+            is_observed &= source.noise > 0
         result = self._wrap(self._layers(std, std_error, 0) | {"is_observed": is_observed})
-        needs = {"covariates": channels.covariate_names, "noise_std": channels.has_noise_raster}
+        needs = {
+            "covariates": channels.covariate_names,
+            "exposure" if are_counts else "noise_std": are_counts or channels.has_noise_raster,
+        }
         result.attrs = provenance(
             self.models,
             seed=int(self._options.seed),
             std_error=std_error if std else None,
-            noise_std=channels.noise_std,
+            noise_std=None if are_counts else channels.noise_std,
             needs=[name for name, needed in needs.items() if needed],
             column=self._column,
             grid_shape=source.grid.shape,
@@ -88,5 +89,6 @@ class ChunkedPosterior:
         return self._plan.layers(Job(self.models[0], *settings, options.seed, options.device))
 
     def _wrap(self, layers: dict[str, da.Array]) -> xr.Dataset:
-        result = self._source.wrap(layers)
+        wrap = self._source.wrap
+        result = wrap(layers) if self._options.exposure is None else raster_of_rates(wrap, layers)
         return on_gpu(result) if self._gives_cupy else result

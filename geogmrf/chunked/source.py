@@ -1,6 +1,8 @@
 """A chunked raster and its companions, as one lazy array in the canonical layout."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -50,6 +52,7 @@ class ChunkedRaster(RasterReading):
         named, noise = self.companions(covariates, noise_std)
         rasters = [*named.values(), *([noise] if isinstance(noise, xr.DataArray) else [])]
         self._layers = [self.values, *map(self._tiled, rasters)]
+        self.noise: Any = self._layers[-1] if isinstance(noise, xr.DataArray) else noise
         known = None if isinstance(noise, xr.DataArray) else noise
         self.channels = Channels(
             tuple(named),
@@ -60,6 +63,16 @@ class ChunkedRaster(RasterReading):
             screen,
             self.grid.shape[1] * self.grid.wraps,
         )
+
+    def on_model_scale(self, values: da.Array, noise_std: da.Array) -> "ChunkedRaster":
+        """With other values and their noise, which need no transform and no screening."""
+        other = copy.copy(self)
+        other.values, other.noise = values, noise_std
+        other._layers = [values, *self._layers[1 : 1 + len(self.channels.covariate_names)], noise_std]
+        other.channels = replace(
+            self.channels, noise_std=None, has_noise_raster=True, transform=None, screens=False
+        )
+        return other
 
     def _tiled(self, canonical: xr.DataArray) -> da.Array:
         data = canonical.variable.data

@@ -89,6 +89,13 @@ class Options:
         noise_std = self.noise_std if self.exposure is None else self.exposure
         return on_host({"covariates": self.covariates, "domain": self.domain, "noise_std": noise_std})
 
+    def with_companions(self, companions: Mapping[str, Any]) -> Self:
+        """The way back from ``companions``."""
+        named = dict(companions)
+        if self.exposure is not None:
+            named["exposure"] = named.pop("noise_std")
+        return replace(self, **named)
+
     @property
     def scale(self) -> Transform:
         return get_transform(self.transform if self.model is None else self.model.transform)
@@ -126,10 +133,13 @@ class Options:
         is_lazy = array.chunks and array.ndim > 1 and places_dim(array, self.graph) is None
         return (array, companions) if is_lazy else None
 
+    def given_models(self, n_slices: int) -> list[DGMRF]:
+        return [self.model] * n_slices if self.model else []
+
     def models(self, space: Space, slices: Sequence[Observations]) -> list[DGMRF]:
         """The model of each slice, given or fitted. The slices are on the model's scale."""
         if self.model is not None:
-            return [self.model] * len(slices)
+            return self.given_models(len(slices))
         observed = [one for one in slices if not is_empty(one)]
         if not self.per_slice:
             return [self.fit(space, observed)] * len(slices)
@@ -148,7 +158,7 @@ class Options:
 class _Fitted(Options):
     slice_models: Sequence[DGMRF]
 
-    def models(self, space: Space, slices: Sequence[Observations]) -> list[DGMRF]:
+    def given_models(self, n_slices: int) -> list[DGMRF]:
         return list(self.slice_models)
 
 

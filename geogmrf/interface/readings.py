@@ -112,6 +112,7 @@ class Bounded(Readings):
         super().__init__(slices, [own != 0 for own in sides])
         self._sides, self._bounds = self._gathered(sides), self._gathered([one.values for one in slices])
         n_seen = sum(np.count_nonzero(~np.isnan(one.values)) for one in slices)
+        self._transform = transform
         self._free_share = max(n_seen - self.rows.size, 1) / n_seen
 
     def likelihood(self, models: Sequence[DGMRF]) -> Censored:
@@ -141,11 +142,9 @@ class Bounded(Readings):
         return self.standing_in(self.likelihood(models).imputed(draw, np.random.default_rng(seed)))
 
     def answers(self, field: Slice) -> Slice:
-        """A place that read the bound is at it, unless the reading has known noise."""
         values = np.concatenate([one.values for one in self.slices])
         known = np.concatenate([one.row_noise for one in self.slices])
-        pins = np.where(np.concatenate(self._is_own) & ~(known > 0), values, np.nan)
-        return rowwise(field, _pinned, pins, known)
+        return rowwise(field, _pinned, self._transform.pins(values, known), known)
 
 
 def _basins(space: Space) -> NDArray[np.int64]:

@@ -1,7 +1,7 @@
 """Counts and their exposure, as observed rates."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
@@ -56,13 +56,14 @@ class Rates(Observations):
 
 
 @contextmanager
-def naming_exposure() -> Iterator[None]:
+def naming_exposure(are_counts: bool = True) -> Iterator[None]:
     """An exposure says how precise each value is, so sources read it as they do ``noise_std``."""
     try:
         yield
     except (TypeError, ValueError) as error:
-        message = str(error).replace("noise_std", "exposure").removesuffix(" Leave it out to have it fitted.")
-        error.args = (message,)
+        if are_counts:
+            message = str(error).replace("noise_std", "exposure")
+            error.args = (message.removesuffix(" Leave it out to have it fitted."),)
         raise
 
 
@@ -77,21 +78,30 @@ def as_rates(source: Source) -> Source:
 
 def wrapped_rates(source: Source, variables: Mapping[str, Any]) -> Result:
     """The source labels them as the counts that it was given."""
+    if isinstance(source, RasterSource):
+        return raster_of_rates(source.wrap, variables)
     result = source.wrap(variables)
-    if not isinstance(result, xr.Dataset):
-        result.attrs.pop("units", None)
-        return result
-    if "filled" in variables and isinstance(source, RasterSource):
-        # With the other variables, a repeated column at the dateline would get its counts back.
-        result["filled"] = source.wrap({"filled": variables["filled"]})["filled"]
-    relabel_as_rates(result)
+    if isinstance(result, xr.Dataset):
+        return _relabelled(result)
+    result.attrs = {key: held for key, held in result.attrs.items() if key != "units"}
     return result
 
 
-def relabel_as_rates(result: xr.Dataset) -> None:
+def raster_of_rates(
+    wrap: Callable[[Mapping[str, Any]], xr.Dataset], variables: Mapping[str, Any]
+) -> xr.Dataset:
+    result = wrap(variables)
+    if "filled" in variables:
+        # With the other variables, a repeated column at the dateline would get its counts back.
+        result["filled"] = wrap({"filled": variables["filled"]})["filled"]
+    return _relabelled(result)
+
+
+def _relabelled(result: xr.Dataset) -> xr.Dataset:
     """The units and the standard name of a count are not those of its rate."""
     for name, array in result.items():
         if name not in WITHOUT_UNITS:
             array.attrs.pop("units", None)
             array.attrs.pop("standard_name", None)
             array.attrs["long_name"] += ", per unit of exposure"
+    return result
