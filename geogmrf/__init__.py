@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from geogmrf.interface.dgmrf import DGMRF, load
     from geogmrf.interface.gmrf import GMRF
     from geogmrf.interface.posterior import Posterior
+    from geogmrf.interface.screening import SuspectWarning
     from geogmrf.io.graph import Graph
+    from geogmrf.listing import suspects
     from geogmrf.maps import explore
     from geogmrf.methods.summary import describe
     from geogmrf.plotting.result import plot
@@ -32,6 +34,7 @@ __all__ = [
     "CrossValidation",
     "Graph",
     "Posterior",
+    "SuspectWarning",
     "Variogram",
     "condition",
     "cross_validate",
@@ -46,6 +49,7 @@ __all__ = [
     "score",
     "simulate",
     "simulate_unconditional",
+    "suspects",
     "variogram",
 ]
 
@@ -53,6 +57,8 @@ __all__ = [
 _MODULES = {
     "api": ("condition", "fit", "interpolate", "simulate"),
     "io.graph": ("Graph",),
+    "listing": ("suspects",),
+    "interface.screening": ("SuspectWarning",),
     "maps": ("explore",),
     "interface.dgmrf": ("DGMRF", "load"),
     "interface.gmrf": ("GMRF",),

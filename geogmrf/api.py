@@ -35,6 +35,7 @@ def interpolate(
     noise_std: Any = None,
     exposure: Any = None,
     transform: str | None = None,
+    screen: bool = True,
     std: bool = True,
     std_error: float = STD_ERROR,
     layers: int | None = None,
@@ -75,6 +76,8 @@ def interpolate(
     transform
         "log", "sqrt" or "logit". Results are on the original scale. A 0 under "sqrt", and a 0 or 1 under
         "logit", says that the field is at or beyond that bound.
+    screen
+        Values that look wrong stay in ``filled`` but are not used, with a warning. False trusts all values.
     std
         False leaves out the stds, which take most of the time.
     std_error
@@ -107,6 +110,7 @@ def interpolate(
         grid=grid,
         time=time,
         model=model,
+        screen=screen,
         covariates=covariates,
         domain=domain,
         noise_std=noise_std,

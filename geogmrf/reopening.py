@@ -1,5 +1,7 @@
 """From a result back to its posterior."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
@@ -7,7 +9,9 @@ from geogmrf.api import condition
 from geogmrf.inference.parts import Independent
 from geogmrf.inference.slice_posterior import SlicePosterior
 from geogmrf.interface.dgmrf import DGMRF, model_of
+from geogmrf.interface.options import transformed
 from geogmrf.interface.posterior import POSTERIORS_OF_RESULTS, STD_ERROR, Posterior
+from geogmrf.interface.screening import suspects_of
 from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.io.base import Result
 from geogmrf.io.checksums import fingerprint, has_same_stack, is_unedited
@@ -68,7 +72,8 @@ def _repeated(result: xr.Dataset, model: DGMRF) -> Posterior | None:
     # They were taken for data once, even if the extremes look like nodata.
     observations.attrs["valid_range"] = float(observations.min()), float(observations.max())
     observations.encoding = {key: name for key, name in filled.encoding.items() if key == "grid_mapping"}
-    posterior = condition(
+    repeat = partial(
+        condition,
         observations,
         model=model,
         per_slice=n_together is None,
@@ -77,6 +82,9 @@ def _repeated(result: xr.Dataset, model: DGMRF) -> Posterior | None:
         seed=int(attributes["geogmrf_seed"]),
         std_error=float(attributes.get("geogmrf_std_error", STD_ERROR)),
     )
+    posterior = repeat(screen=False)
+    if _was_screened(mean, posterior):
+        posterior = repeat()
     if checksums is None and not _agrees(result, posterior):
         return None
     source = posterior.source
@@ -92,6 +100,19 @@ def _repeated(result: xr.Dataset, model: DGMRF) -> Posterior | None:
             if isinstance(one, SlicePosterior):
                 one.remember(mean_rows, std_rows, posterior.std_error)
     return posterior
+
+
+def _was_screened(mean: xr.DataArray, trusting: Posterior) -> bool:
+    """Whether at its suspects a mean is nearer to what is expected there than to what trusting them gives."""
+    source, scale = trusting.source, trusting.transform
+    assert isinstance(source, RasterSource)
+    found = suspects_of(source, [transformed(one, scale) for one in source.slices])
+    balance = 0.0
+    for (rows, expected), stored, one in zip(found, source.rows(mean), trusting.slices, strict=True):
+        if rows.size:
+            misses = np.abs(stored[rows] - scale.inverse(np.stack([one.mean[rows], expected])))
+            balance += float(np.sum(misses[0] - misses[1]))
+    return balance > 0
 
 
 def _agrees(result: xr.Dataset, posterior: Posterior) -> bool:

@@ -60,7 +60,10 @@ class JointJob:
     ) -> NDArray[Any]:
         """Of shape (kept slices, layers, rows, columns)."""
         job, read, window = self.job, self.windows.read_cells(core), self.windows.solved(core)[0]
-        slices = [job.channels.cells(reader()[0][:, *within(window, read)]) for reader in readers]
+        slices = [
+            job.channels.cells(job.channels.screened(reader()[0])[:, *within(window, read)])
+            for reader in readers
+        ]
         # A window that goes all the way round starts at the seam, which a core may cross.
         columns = (np.array(core[1]) - window[1].start) % job.grid.shape[1]
         inner: Any = np.ix_(np.array(core[0]) - window[0].start, columns)
@@ -73,6 +76,8 @@ class JointJob:
             for own, cells, answer in zip(layers, kept, answers, strict=False):
                 unknown = job.unknown(cells) & is_solved
                 own[:, unknown] = answer[:, unknown[is_solved]]
+            for own, reader in zip(layers, readers, strict=False):
+                job.with_measured(own, reader()[0][:, *within(window, read)])
         return layers[:, :, *inner]
 
     def _answers(
@@ -151,7 +156,9 @@ class JointJob:
 
     def _around(self, core: Window, basins: Floats, number: int, reader: Reader) -> Surroundings:
         (chunk, far), model, read = reader(), self.own_models[number], self.windows.read_cells(core)
-        near = self.job.channels.blocks(chunk, (read[0].start, read[1].start), model.noise_std)
+        near = self.job.channels.blocks(
+            self.job.channels.screened(chunk), (read[0].start, read[1].start), model.noise_std
+        )
         return Surroundings.of(replace(self.windows, model=model), core, core, basins, near, far)
 
     def _shared(self, slices: Sequence[Differences]) -> Differences:

@@ -27,6 +27,7 @@ class OneTask:
             graph=options.graph,
             model=model,
             exposure=None if options.exposure is None else 1,
+            screen=options.screen,
             seed=options.seed,
             device=options.device,
         )

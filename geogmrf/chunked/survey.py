@@ -63,7 +63,11 @@ def surveyed(source: ChunkedRaster, options: Options) -> Survey:
     check = partial(check_samples, source.channels, source.label, source.storage)
     counts = np.ravel([check([sample_of(source.channels, chunk[None])]) for chunk in chunks])
     refuse_empty(np.where(counts, 0, np.nan), source.label)
-    grid, slices = on_grid(source.channels, source.grid, [*map(source.channels.cells, chunks)])
+    grid, slices = on_grid(
+        source.channels,
+        source.grid,
+        [source.channels.cells(source.channels.screened(chunk)) for chunk in chunks],
+    )
     with serial_blas():
         stack = Stack(grid, _regressed(slices)[1], stack_axes(source.stack), stack_spacings(grid, options))
         model, roots = options.model or stack_model(stack, options), []
@@ -158,7 +162,10 @@ def _block_sums(source: ChunkedRaster, block: int) -> tuple[NDArray[np.integer],
 
 
 def _summed(channels: Channels, block: int, chunk: NDArray[Any]) -> tuple[Sample, Floats]:
-    sample, blocks = sample_of(channels, chunk), coarsened(channels.blocks(chunk[0], (0, 0), 0.0), block)
+    sample, blocks = (
+        sample_of(channels, chunk),
+        coarsened(channels.blocks(channels.screened(chunk[0]), (0, 0), 0.0), block),
+    )
     return sample, blocks[[COUNT, *range(VALUE, len(blocks))]]
 
 
@@ -192,6 +199,7 @@ def _patches(source: ChunkedRaster, counts: Floats, block: int) -> tuple[Grid, l
     chunks = source.chunks(da.ones_like(source.values) if source.has_only_holes else None)
     cut = [chunks[:, :, y : y + side, x : x + side].map_blocks(np.copy) for y, x in corners]
     mosaics = [
-        mosaic(source, own, corners[:, 0], block // 2) for own in zip(*dask.compute(*cut), strict=True)
+        mosaic(source, [*map(source.channels.screened, own)], corners[:, 0], block // 2)
+        for own in zip(*dask.compute(*cut), strict=True)
     ]
     return on_grid(source.channels, mosaics[0][0], [cells for _, cells in mosaics])

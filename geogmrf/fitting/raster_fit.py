@@ -16,7 +16,7 @@ from geogmrf.geometry.grid import Grid, grown
 from geogmrf.kernels.device import Device, device_named
 from geogmrf.model import defaults
 from geogmrf.model.observations import Observations
-from geogmrf.model.parameters import Level, Model
+from geogmrf.model.parameters import Model
 from geogmrf.model.raster_prior import row_widths
 from geogmrf.model.raster_roughness import LocalStd, fit_roughness, second_differences
 
@@ -119,15 +119,8 @@ class _Problem:
         widths: Floats,
     ) -> None:
         cell_size, extent = (grid.cell_size[0], float(np.median(widths))), max(grid.shape)
-        # What covariates explain is no roughness of the field.
-        differences = [
-            second_differences(grid, each, 1.0, spacings) for each in slices if each.covariates is None
-        ]
-        outlines = (
-            fit_roughness(differences, spacings)
-            if differences
-            else [Level((), spacing) for spacing in spacings]
-        )
+        differences = [second_differences(grid, each, 1.0, spacings) for each in slices]
+        outlines = fit_roughness(differences, spacings)
         self._outline = Model(tuple(outlines), 0.0, trend=trend, cell_size=cell_size, units=grid.units)
         support = 1.0 if sets.windows is None else float(np.median(1 + 6 * sets.windows.spreads.sum(axis=2)))
         area = 12 * float(np.linalg.det(np.cov(sets.places[sets.is_present].T) + np.eye(2) / 12)) ** 0.5

@@ -29,9 +29,10 @@ def conditioned(
 
 def inferred(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """``slices`` stand for the source's, in the data's own units."""
-    options, slices, readings = _prepared(source, slices, options)
+    options, slices, readings = _prepared(source, given := slices, options)
     if readings is None:
-        return _gaussian(source, slices, options)
+        found = conditioned_on(source, slices, options)
+        return found._replace(field=with_nugget(found.field, given))
     _, found = _reweighted(source, readings, options, _fitted(source, readings, options))
     return found._replace(field=readings.answers(found.field))
 
@@ -52,7 +53,10 @@ def _prepared(
 ) -> tuple[Options, Sequence[Observations], Readings | None]:
     if options.exposure is None:
         options = options.suited_to([one.values for one in slices])
-        slices = screened(source, [transformed(one, options.scale) for one in slices])
+        # Only the user's own data are warned of, and not each fold of a cross-validation.
+        told = options.scale if slices is source.slices else None
+        slices = [transformed(one, options.scale) for one in slices]
+        slices = screened(source, slices, told) if options.screen else slices
     return options, slices, readings_of(source.graph.space, slices, options.scale)
 
 

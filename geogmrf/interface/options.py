@@ -37,6 +37,7 @@ class Options:
     noise_std: Any = None
     exposure: Any = None
     transform: str | None = None
+    screen: bool = True
     model: DGMRF | None = None
     layers: int | None = None
     levels: int | None = None

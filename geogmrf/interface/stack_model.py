@@ -32,5 +32,7 @@ def stack_model(stack: Stack, options: Options) -> DGMRF:
     if share < defaults.MIN_NUGGET or noise_std <= model.noise_std:
         return model
     options = replace(options, layers=options.layers or (2 if share > defaults.SMOOTH_NUGGET else 1))
-    model = options.fit(stack.space, [replace(one, noise_std=noise_std) for one in observed])
-    return replace(model, noise_std=noise_std)
+    again = options.fit(stack.space, [replace(one, noise_std=noise_std) for one in observed])
+    # The slices that it fills have no known noise, so their roughness includes the nugget.
+    levels = [replace(own, layers=new.layers) for own, new in zip(model.levels, again.levels, strict=True)]
+    return replace(again, levels=tuple(levels), noise_std=noise_std)
