@@ -36,7 +36,9 @@ class ChunkedPosterior:
         gives_cupy: bool,
     ) -> None:
         with naming_exposure(are_counts := options.exposure is not None):
-            self._source = source = ChunkedRaster(raster, None, graph=options.graph, screen=options.screen, **companions)
+            self._source = source = ChunkedRaster(
+                raster, None, graph=options.graph, screen=options.screen, **companions
+            )
         self._options, self._column, self._gives_cupy = options, column, gives_cupy
         self._plan: Plan
         if not options.per_slice and source.n_slices > 1 and raster.size <= boxes.MAX_CELLS:

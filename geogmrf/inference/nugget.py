@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from geogmrf.inference.rowwise import Rule, rowwise
+from geogmrf.inference.rowwise import Rule, pinning, rowwise
 from geogmrf.inference.slice_posterior import Rows, Slice
 from geogmrf.model.observations import Observations
 
@@ -20,6 +20,19 @@ def with_nugget(field: Slice, slices: Sequence[Observations]) -> Slice:
         return field
     values, known = np.hstack([[one.values, np.nan_to_num(one.row_noise)] for one in slices])
     return rowwise(field, _rule, values, known)
+
+
+def with_suspect_areas(
+    field: Slice, slices: Sequence[Observations], trusted: Sequence[Observations]
+) -> Slice:
+    """An area whose value was kept from its neighbours still has that value, unless it has known noise."""
+    if not slices[0].are_areas:
+        return field
+    pins = [
+        np.where(np.isnan(kept.values) & ~(one.row_noise > 0), one.values, np.nan)
+        for one, kept in zip(slices, trusted, strict=True)
+    ]
+    return field if np.isnan(pins).all() else rowwise(field, pinning, np.concatenate(pins))
 
 
 def _rule(values: Rows, known_noise: Rows, total_noise: Rows) -> Rule:

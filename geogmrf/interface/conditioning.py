@@ -1,9 +1,9 @@
 """From data and options to a posterior."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from geogmrf.inference.nugget import with_nugget
+from geogmrf.inference.nugget import with_nugget, with_suspect_areas
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
 from geogmrf.interface.options import Options, transformed
@@ -27,20 +27,30 @@ def conditioned(
     return Posterior(source, *found, n_together, options.seed, std_error, column, gives_cupy=holds_cupy(data))
 
 
+class _Prepared(NamedTuple):
+    options: Options
+    scaled: Sequence[Observations]
+    """On the model's scale. Rates stay as they are."""
+    trusted: Sequence[Observations]
+    """The same, with gaps for the values that look wrong."""
+    readings: Readings | None
+
+
 def inferred(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """``slices`` stand for the source's, in the data's own units."""
-    options, slices, readings = _prepared(source, given := slices, options)
+    options, scaled, trusted, readings = _prepared(source, slices, options)
     if readings is None:
-        found = conditioned_on(source, slices, options)
-        return found._replace(field=with_nugget(found.field, given))
-    _, found = _reweighted(source, readings, options, _fitted(source, readings, options))
-    return found._replace(field=readings.answers(found.field))
+        found = _gaussian(source, trusted, options)
+    else:
+        _, found = _reweighted(source, readings, options, _fitted(source, readings, options))
+        found = found._replace(field=readings.answers(found.field))
+    return found._replace(field=with_suspect_areas(found.field, scaled, trusted))
 
 
 def models_for(source: Source, options: Options) -> Sequence[DGMRF]:
     """For each slice, with no more solving than the fit takes."""
-    options, slices, readings = _prepared(source, source.slices, options)
-    return _fitted(source, readings, options) if readings else conditioned_on(source, slices, options).models
+    options, _, trusted, readings = _prepared(source, source.slices, options)
+    return _fitted(source, readings, options) if readings else conditioned_on(source, trusted, options).models
 
 
 def _gaussian(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
@@ -48,16 +58,15 @@ def _gaussian(source: Source, slices: Sequence[Observations], options: Options) 
     return found._replace(field=with_nugget(found.field, slices))
 
 
-def _prepared(
-    source: Source, slices: Sequence[Observations], options: Options
-) -> tuple[Options, Sequence[Observations], Readings | None]:
+def _prepared(source: Source, slices: Sequence[Observations], options: Options) -> _Prepared:
+    scaled = trusted = slices
     if options.exposure is None:
         options = options.suited_to([one.values for one in slices])
-        # Only the user's own data are warned of, and not each fold of a cross-validation.
-        told = options.scale if slices is source.slices else None
-        slices = [transformed(one, options.scale) for one in slices]
-        slices = screened(source, slices, told) if options.screen else slices
-    return options, slices, readings_of(source.graph.space, slices, options.scale)
+        scaled = trusted = [transformed(one, options.scale) for one in slices]
+        if options.screen:
+            # Only the user's own data are warned of, and not each fold of a cross-validation.
+            trusted = screened(source, scaled, options.scale if slices is source.slices else None)
+    return _Prepared(options, scaled, trusted, readings_of(source.graph.space, trusted, options.scale))
 
 
 def _fitted(source: Source, readings: Readings, options: Options) -> Sequence[DGMRF]:

@@ -56,7 +56,9 @@ class PriorDraws:
             self._samplers = [_graph_level(prior.levels[0].layers, prior.levels[0].bias, self._nodes)]
             factors *= 1.0 if prior.noise_factors is None else prior.noise_factors[self._nodes]
         known = observations.row_noise
-        self._noise_std = np.where(np.isnan(known), model.noise_std * factors, known)
+        # An area's own variation is part of its value, and only what is known is noise.
+        self._own_std = model.noise_std * factors * observations.are_areas
+        self._noise_std = np.where(np.isnan(known), model.noise_std * factors - self._own_std, known)
 
     def draws(self, n: int, seed: int, noise: bool) -> Floats:
         """Of shape (n, rows). The first ones do not depend on ``n``."""
@@ -67,8 +69,8 @@ class PriorDraws:
             batch = field[self._nodes]
             if self._footprints is not None:
                 batch[self._footprints.rows] = self._footprints.weights @ field
-            if noise:
-                batch = batch + self._noise_std[:, None] * rng.standard_normal((self._nodes.size, BATCH))
+            if (std := np.hypot(self._own_std, noise * self._noise_std)).any():
+                batch = batch + std[:, None] * rng.standard_normal((self._nodes.size, BATCH))
             draws[start : start + BATCH] = np.transpose(batch)[: n - start]
         return draws
 
