@@ -12,8 +12,8 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 BLOCK_SIZE = 48
-# How many places each scale gives to a block, and to a square in a gap.
-PER_SCALE, PER_SCALE_IN_GAP = 8, 24
+# How many places each scale gives to a block, and how many more to a square in a gap.
+PER_SCALE, PER_SCALE_IN_GAP = 8, 16
 # Neighbours are chosen on whole-numbered coordinates, so that the map's units cannot decide a tie.
 _BITS, _SCALES = 30, 20
 _BATCH = 64
@@ -37,16 +37,17 @@ class Blocks:
     """Places are numbered block by block, and from coarse to fine within each: number i is ``order[i]``.
 
     Up to ``most_in_one`` places are one block. Otherwise a block takes ``n_near`` neighbours of each place.
+    ``growth`` multiplies the size of blocks and of their surroundings.
     """
 
-    def __init__(self, coordinates: Floats, most_in_one: int, n_near: int) -> None:
-        self._origin, self._n_near = coordinates.min(axis=0), n_near
+    def __init__(self, coordinates: Floats, most_in_one: int, n_near: int, growth: int = 1) -> None:
+        self._origin, self._n_near, self._growth = coordinates.min(axis=0), n_near * growth, growth
         self._unit = (np.ptp(coordinates, axis=0).max() or 1.0) / 2**_BITS
         cells = self.cells_of(coordinates)
         canonical = np.lexsort(cells.T)
         cells = cells[canonical]
         scales = _scales(cells)
-        count = 1 if len(cells) <= most_in_one else -(-len(cells) // BLOCK_SIZE)
+        count = 1 if len(cells) <= most_in_one * growth**0.5 else -(-len(cells) // (BLOCK_SIZE * growth))
         # Multiples of the golden ratio shuffle each scale, so that any part of one is evenly spread.
         ranks = scales + np.arange(len(cells)) * (5**0.5 - 1) / 2 % 1
         parts = [part[np.argsort(ranks[part])] for part in _split(cells, np.arange(len(cells)), count)]
@@ -81,7 +82,8 @@ class Blocks:
             return
         for first in range(0, len(numbers), _BATCH):
             batch = np.asarray(numbers[first : first + _BATCH])
-            far = self._at_all_scales(self._centres[batch], 0.7 * self._radii[batch], PER_SCALE)
+            finest = 0.7 * self._radii[batch] / self._growth**0.5
+            far = self._at_all_scales(self._centres[batch], finest, PER_SCALE * self._growth)
             for start, stop, others in zip(self._starts[batch], self._starts[batch + 1], far, strict=True):
                 near = self.nearest(self.cells[start:stop], self._n_near)[1]
                 members = np.unique(np.concatenate([np.arange(start, stop), near.ravel(), others]))
@@ -107,8 +109,8 @@ class Blocks:
     def around(self, squares: Floats) -> list[Integers]:
         """The places that tell about each square of ``homes``, on all its sides."""
         centres, sides = squares[:, :-1], squares[:, -1]
-        far = self._at_all_scales(centres, sides / 16, PER_SCALE_IN_GAP)
-        return list(map(np.union1d, far, self.nearest(centres, BLOCK_SIZE)[1]))
+        far = self._at_all_scales(centres, sides / 16, PER_SCALE_IN_GAP + PER_SCALE * self._growth)
+        return list(map(np.union1d, far, self.nearest(centres, BLOCK_SIZE * self._growth)[1]))
 
     def _at_all_scales(self, centres: Floats, finest: Floats, count: int) -> list[Integers]:
         """The nearest places of each scale whose squares are wider than ``finest``."""
@@ -126,6 +128,22 @@ class Blocks:
     def _radii(self) -> Floats:
         squares = ((self.cells - np.repeat(self._centres, np.diff(self._starts), axis=0)) ** 2).sum(axis=1)
         return np.sqrt(2 * np.add.reduceat(squares, self._starts[:-1]) / np.diff(self._starts))
+
+
+def with_earlier_neighbours(cells: Floats, start: int, count: int) -> Iterator[Integers]:
+    """In batches, for each place from ``start`` on: the ``count`` nearest before it, and itself."""
+    before = KDTree(cells[:start])
+    while before.n < len(cells):
+        both = KDTree(cells[: 3 * before.n // 2])
+        for own in np.array_split(np.arange(before.n, both.n), both.n // 2**16 + 1):
+            (sure, earlier), (distances, near) = (
+                before.query(cells[own], count),
+                both.query(cells[own], count),
+            )
+            distances[(near < before.n) | (near >= own[:, None])] = np.inf
+            best = np.argsort(np.hstack([sure, distances]), kind="stable")[:, :count]
+            yield np.column_stack([np.sort(np.take_along_axis(np.hstack([earlier, near]), best, 1)), own])
+        before = both
 
 
 def _nearest(tree: KDTree, cells: Floats, count: int) -> tuple[Floats, Integers]:

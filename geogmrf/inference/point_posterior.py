@@ -1,6 +1,7 @@
 """The posterior of a field at points, by kriging from the observed places alone."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,7 +27,9 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 # Blocks in a thread's task, covariances in one product, and weights that are kept for draws.
-_TASK, _PRODUCT, _KEPT = 32, 1 << 16, 1 << 25
+_TASK, _PRODUCT, _KEPT = 32, 1 << 16, 1 << 26
+# Places that tell how wide the smoothing is.
+_SAMPLE = 256
 
 
 class Neighbourhood(NamedTuple):
@@ -35,6 +38,25 @@ class Neighbourhood(NamedTuple):
     block: Block
     whitening: Floats
     nodes: Integers
+
+
+def _blocks(layer: PointLayer, stretched: Floats, noise: Floats) -> Blocks:
+    """Large enough to hold the places that the noise is averaged over."""
+    near = point_defaults.NEAR_POSTERIOR
+    blocks = Blocks(stretched, point_defaults.DENSE_POSTERIOR, near)
+    if len(blocks) == 1:
+        return blocks
+    sample = np.linspace(0, len(stretched) - 1, _SAMPLE).astype(np.int64)
+    most = round(np.clip((point_defaults.GROWTH_BUDGET / noise.size) ** 0.5, *point_defaults.GROWTH_LIMITS))
+    count = near * most // point_defaults.NEAR_PER_SMOOTHED
+    others = blocks.order[blocks.nearest(blocks.cells[sample], count + 1)[1]]
+    distances = np.linalg.norm(stretched[others] - stretched[others[:, :1]], axis=2)
+    shared = replace(layer, micro_std=0.0)
+    # A mean gains from more places until the field differs among them by as much as its noise.
+    precisions = np.cumsum(1 / (noise[others] + layer.micro_std**2), axis=1)
+    smoothed = ((shared.sill - matern.covariance(shared, distances)) * precisions < 1).sum(axis=1)
+    growth = min(round(np.quantile(smoothed, 0.75) * point_defaults.NEAR_PER_SMOOTHED / near), most)
+    return blocks if growth < 2 else Blocks(stretched, point_defaults.DENSE_POSTERIOR, near, growth)
 
 
 class PointPosterior:
@@ -55,12 +77,10 @@ class PointPosterior:
         data = PointData.of(observations, model.scale, self._layer.sill + is_used * model_noise)
         self._coordinates = Frame.of(points.places[data.nodes]).coordinates(points.places)
         self._stretched = matern.stretched(self._layer, self._coordinates)
-        self._blocks = blocks = Blocks(
-            self._coordinates[data.nodes], point_defaults.DENSE_POSTERIOR, point_defaults.NEAR_POSTERIOR
-        )
+        self._blocks = blocks = _blocks(self._layer, self._stretched[data.nodes], data.noise(model_noise))
         self._data = data = data[blocks.order]
         self._noise = data.noise(model_noise)
-        cells = blocks.cells_of(self._coordinates)
+        cells = blocks.cells_of(self._stretched)
         homes, self._squares = blocks.homes(cells)
         self._by_home = np.argsort(homes, kind="stable")
         self._starts = np.searchsorted(homes[self._by_home], np.arange(len(blocks) + len(self._squares) + 1))
@@ -174,7 +194,7 @@ class PointPosterior:
         """Draws less the mean, of shape (n, rows). The first ones do not depend on ``n``."""
         random, known = np.random.default_rng(seed), self._data.known[:, None]
         ends = np.cumsum([len(self._coordinates), known.size, self._effects.shape[1]])
-        draws, step = np.empty((n, self._nodes.size)), max(_KEPT // 4 // ends[-1], 8)
+        draws, step = np.empty((n, self._nodes.size)), max(_KEPT // 4 // ends[-1], 16)
         for part in track(np.split(draws, range(step, n, step)), "Drawing from the posterior"):
             white, noise, shifts = np.split(random.standard_normal((len(part), ends[-1])).T.copy(), ends[:-1])
             noises = noise * np.sqrt(self._noise[:, None] - known), noise * np.sqrt(known)

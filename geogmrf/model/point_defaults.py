@@ -21,7 +21,10 @@ REGIONAL = 0.8
 # Up to so many places the algebra is dense and exact: in a fit, for means and stds, and for draws.
 DENSE_FIT, DENSE_POSTERIOR, DENSE_PRIOR = 200, 1000, 1000
 # Beyond that, a block takes so many neighbours of each of its places.
-NEAR_FIT, NEAR_POSTERIOR, NEAR_PRIOR = 10, 20, 12
+NEAR_FIT, NEAR_POSTERIOR, NEAR_PRIOR = 10, 20, 30
+# A noisy place is smoothed over many others. Blocks grow until each place's neighbours are so many times
+# those. The most growth lies within the limits, and its square times the places within the budget.
+NEAR_PER_SMOOTHED, GROWTH_LIMITS, GROWTH_BUDGET = 6, (3, 8), 1e6
 # A fit looks at so many blocks of all places, and so many more each time that they are thinned so much.
 FIT_BLOCKS, THINNED_BLOCKS, THINNING = 40, 8, 8
 

@@ -4,13 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import lapack
+from scipy.sparse.linalg import spsolve_triangular
 from scipy.spatial.distance import pdist, squareform
 
-from geogmrf.geometry.blocks import Blocks
+from geogmrf.geometry.blocks import Blocks, with_earlier_neighbours
+from geogmrf.kernels.threads import thread_imap
 from geogmrf.model import matern, point_defaults
 from geogmrf.model.parameters import PointLayer
 
 Floats = NDArray[np.float64]
+
+_BATCH = 64
 
 
 def whitening(covariance: Floats) -> Floats:
@@ -29,38 +33,41 @@ def covariance_matrix(layer: PointLayer, stretched: Floats, noise: Floats | floa
 
 
 class PointPrior:
-    """Each block of places is drawn given the earlier ones around it. Arrays have shape (places, k)."""
+    """Places are drawn from coarse to fine, each given the nearest earlier ones. Arrays are (places, k)."""
 
     def __init__(self, layer: PointLayer, coordinates: Floats) -> None:
         stretched = matern.stretched(layer, coordinates)
-        blocks = Blocks(coordinates, point_defaults.DENSE_PRIOR, point_defaults.NEAR_PRIOR)
-        self._size, self._steps = len(coordinates), []
-        for block in blocks.blocks(range(len(blocks))):
-            members, n = blocks.order[block.without_later().members], block.own.start
-            rows = whitening(covariance_matrix(layer, stretched[members]))[n:]
-            root = lapack.dtrtri(rows[:, n:], lower=True)[0]
-            self._steps.append((members[:n], members[n:], -root @ rows[:, :n], root))
+        ordered = Blocks(stretched, len(stretched), 0)
+        self._order, self._numbers = ordered.order, np.argsort(ordered.order)
+        stretched, size = stretched[self._order], len(stretched)
+        first = min(size, point_defaults.DENSE_PRIOR)
+
+        def rows_of(members: NDArray[np.int64]) -> sparse.csr_array:
+            squares = sum((axis[:, None] - axis[..., None]) ** 2 for axis in stretched.T[:, members])
+            last = np.eye(members.shape[1])[None, :, -1:]
+            rows = np.linalg.solve(matern.covariance(layer, np.sqrt(squares)), last)[..., 0]
+            starts = np.arange(0, rows.size + 1, rows.shape[1], dtype=np.int32)
+            entries = (rows / np.sqrt(rows[:, -1:])).ravel(), members.ravel().astype(np.int32), starts
+            return sparse.csr_array(entries, (len(rows), size))
+
+        parts = [sparse.csr_array(whitening(covariance_matrix(layer, stretched[:first])))]
+        parts[0].resize(first, size)
+        for members in with_earlier_neighbours(ordered.cells, first, point_defaults.NEAR_PRIOR):
+            parts += thread_imap(rows_of, np.split(members, range(_BATCH, len(members), _BATCH)))
+        self._unit = sparse.vstack(parts, format="csr")
+        """G with a diagonal of ones."""
+        self._stds = 1 / self._unit.diagonal()[:, None]
+        self._unit.data *= np.repeat(self._stds, np.diff(self._unit.indptr))
 
     def coloured(self, white: Floats) -> Floats:
         """G⁻¹ times ``white``."""
-        field = np.empty_like(white)
-        for earlier, own, weights, root in self._steps:
-            field[own] = weights @ field[earlier] + root @ white[own]
-        return field
+        return spsolve_triangular(self._unit, self._stds * white, unit_diagonal=True)[self._numbers]
 
     def covariance(self, columns: Floats) -> Floats:
         """G⁻¹ G⁻ᵀ times ``columns``."""
-        columns = columns.copy()
-        for earlier, own, weights, root in reversed(self._steps):
-            columns[earlier] += weights.T @ columns[own]
-            columns[own] = root.T @ columns[own]
-        return self.coloured(columns)
+        solved = spsolve_triangular(self._unit.T, columns[self._order], lower=False, unit_diagonal=True)
+        return self.coloured(self._stds * solved)
 
     def root(self) -> sparse.csr_array:
-        """G, up to the order of its rows."""
-        parts = []
-        for earlier, own, weights, root in self._steps:
-            rows = sparse.csr_array(np.linalg.solve(root, np.hstack([-weights, np.eye(own.size)])))
-            columns = np.append(earlier, own)[rows.indices]
-            parts.append(sparse.csr_array((rows.data, columns, rows.indptr), (own.size, self._size)))
-        return sparse.vstack(parts, format="csr")
+        """G, with its rows from coarse to fine."""
+        return sparse.csr_array(self._unit / self._stds)[:, self._numbers]
