@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 from scipy.spatial.distance import cdist
 
-from geogmrf.fitting.point_likelihood import Evaluation, Prior, Term, layer_of
+from geogmrf.fitting.point_likelihood import NOISE, Evaluation, Prior, Term, layer_of
 from geogmrf.geometry.blocks import Blocks
 from geogmrf.geometry.network import Points
 from geogmrf.geometry.places import Places
@@ -19,7 +19,8 @@ from geogmrf.model.point_data import PointData
 
 LAYER = PointLayer((Matern(0.3, 0.8, 0.5), Matern(0.4, 0.2, 1.5), Matern(0.8, 0.4, 2.5)), 0.1, 2.0, 30.0)
 MODEL = Model((Level((LAYER,)),), noise_std=0.4, scale=2.0)
-VECTOR = np.append(np.log([0.3, 0.6, 0.7, 0.3, 0.05, 0.02]), [0.4, -0.3])
+VECTOR = np.append(np.log([0.3, 0.2, 0.6, 0.7, 0.1, 0.3, 0.05, 0.02]), [0.4, -0.3])
+PRIOR = Prior(VECTOR - 0.3, np.ones(10), (0.3, 0.4))
 
 
 def covariance(layer, xy):
@@ -110,7 +111,7 @@ def evaluation(xy, observations, most_in_one):
     blocks = Blocks(xy[data.nodes], most_in_one, 10)
     data = data[blocks.order]
     terms = [Term.of(block, data, xy[data.nodes]) for block in blocks.blocks(range(len(blocks)))]
-    return data, lambda vector: Evaluation(terms, Prior(VECTOR - 0.3, np.ones(8), 1.0), vector)
+    return data, lambda vector: Evaluation(terms, PRIOR, vector)
 
 
 def test_the_likelihood_of_one_block_is_the_gaussian_density():
@@ -120,17 +121,17 @@ def test_the_likelihood_of_one_block_is_the_gaussian_density():
     design = data.design(observations.covariates[seen])
 
     def excess(vector):
-        noise = np.nan_to_num(observations.noise_std[seen] ** 2, nan=np.exp(vector[4]))
+        noise = np.nan_to_num(observations.noise_std[seen] ** 2, nan=np.exp(vector[NOISE]))
         matrix = covariance(layer_of(vector), xy[observations.nodes[seen]]) + np.diag(noise)
         root = np.linalg.cholesky(matrix + design / data.prior_precision @ design.T)
         white = np.linalg.solve(root, observations.values[seen] - data.centre[0])
         exact = stats.norm.logpdf(white).sum() - np.log(root.diagonal()).sum()
-        return evaluate(vector).value - exact - Prior(VECTOR - 0.3, np.ones(8), 1.0).at(vector)[0]
+        return evaluate(vector).value - exact - PRIOR.at(vector)[0]
 
     assert excess(VECTOR) == pytest.approx(excess(VECTOR[::-1] / 3), abs=1e-5)
 
 
 def test_the_gradient_of_many_blocks_is_that_of_their_likelihood():
     evaluate = evaluation(*survey(200, 400), 50)[1]
-    slopes = [evaluate(VECTOR + step).gain_over(evaluate(VECTOR - step)) / 2e-5 for step in 1e-5 * np.eye(8)]
+    slopes = [evaluate(VECTOR + step).gain_over(evaluate(VECTOR - step)) / 2e-5 for step in 1e-5 * np.eye(10)]
     np.testing.assert_allclose(evaluate(VECTOR).derivatives.gradient, slopes, 1e-4, 1e-4)

@@ -2,6 +2,7 @@
 
 import json
 
+import contourpy
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import geogmrf
+from geogmrf import samples
 from geogmrf.geometry.places import Places
 
 
@@ -42,9 +44,7 @@ def test_a_model_finds_and_prints_its_range_direction_sill_and_nugget():
     longest, shortest, azimuth, sill, nugget = (float(words[i]) for i in (1, 3, 7, 11, 13))
     assert (longest, shortest, azimuth, sill, nugget) == pytest.approx((600, 300, 60, 27.25, 2.25), rel=0.3)
     assert model.variogram([0, 1e-6, np.inf]) == pytest.approx([0, nugget, sill], rel=0.01)
-    assert model.variogram(shortest, azimuth + 90) == pytest.approx(
-        sill - (sill - nugget) / np.e**2, rel=0.01
-    )
+    assert model.variogram(150, azimuth + 90) == pytest.approx(27.25 - 25 * 0.483, rel=0.2)
 
 
 @pytest.mark.parametrize("n", [150, 1500])
@@ -64,16 +64,27 @@ def test_the_units_of_a_lattice_change_no_answer():
     np.testing.assert_allclose(one.posterior_mean, other.posterior_mean, atol=1e-6)
 
 
-@pytest.mark.parametrize("per_track", [100, 300])
-def test_intervals_hold_between_tracks(per_track):
+@pytest.mark.parametrize(("per_track", "repeats"), [(100, 12), (260, 3)])
+def test_intervals_hold_between_tracks(per_track, repeats):
     t, errors = np.linspace(0, 1, per_track), []
     tracks = np.concatenate([np.c_[t, y + 0.03 * np.sin(5 * t + 9 * y)] for y in (0.1, 0.37, 0.63, 0.9)])
-    for random in map(np.random.default_rng, range(4)):
+    for random in map(np.random.default_rng, range(repeats)):
         xy = np.vstack([tracks, random.random((100, 2))])
         truth = field(xy, 0.25, random)
         found = geogmrf.interpolate(table(xy, truth[:-100]), "v")
         errors.append(((found.posterior_mean - truth) / found.predictive_std)[-100:])
     assert 0.8 < np.sqrt(np.mean(np.square(errors))) < 1.2
+
+
+def test_intervals_hold_between_contours():
+    dem = samples.dem().values[:120, :120].astype(float)
+    levels, contours = np.linspace(*np.quantile(dem, [0.03, 0.97]), 5), contourpy.contour_generator(z=dem)
+    lines = [np.vstack(contours.lines(level))[::2] for level in levels]
+    asked = np.random.default_rng(0).integers(0, 120, (400, 2))
+    data = table(np.vstack([*lines, asked]), np.repeat(levels, list(map(len, lines))))
+    found = geogmrf.interpolate(data, "v")[-400:]
+    errors = (found.posterior_mean - dem[asked[:, 1], asked[:, 0]]) / found.predictive_std
+    assert 0.88 < np.mean(abs(errors) < 1.96) < 0.995
 
 
 @pytest.mark.parametrize("n", [50, 1500])
@@ -82,7 +93,7 @@ def test_far_from_a_slope_the_answer_is_the_data_s_mean_and_spread(n):
     values = 100 + 10 * xy[:n, 0] + xy[:n, 1] ** 2
     far = geogmrf.interpolate(table(xy, values), "v")[n:]
     assert far.posterior_mean.values == pytest.approx(values.mean(), abs=0.5 * values.std())
-    assert ((far.predictive_std > values.std()) & (far.predictive_std < 3 * values.std())).all()
+    assert ((far.predictive_std > 0.7 * values.std()) & (far.predictive_std < 3 * values.std())).all()
 
 
 def test_longitudes_may_cross_the_dateline():

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from geogmrf.fitting.newton import climb
 from geogmrf.fitting.point_likelihood import (
@@ -20,7 +21,7 @@ from geogmrf.fitting.point_likelihood import (
 from geogmrf.geometry.blocks import Blocks
 from geogmrf.geometry.network import Points
 from geogmrf.model import point_defaults as defaults
-from geogmrf.model.observations import Observations, measurements
+from geogmrf.model.observations import Measurements, Observations, measurements
 from geogmrf.model.parameters import Level, Model
 from geogmrf.model.point_data import Frame, PointData
 from geogmrf.model.point_roughness import Innovations
@@ -32,13 +33,17 @@ LEAST_GAIN, MAX_STEPS, MAX_RADIUS = 0.1, 40, 2.0
 
 def fit_points(points: Points, observations: Observations) -> Model:
     """For standardised values. Places without a measurement play no part."""
-    variance = _unexplained_variance(observations, points.n_nodes)
-    data = PointData.of(observations, 1.0, variance)
-    frame = Frame.of(places := points.places[data.nodes])
-    coordinates = frame.coordinates(places)
-    terms, cells = _sample(data, coordinates)
-    extent = float(np.sqrt(12 * coordinates.var(axis=0).sum())) or 1.0
-    prior, low, high = _prior(data, extent, frame.is_global)
+    rows = measurements(observations, np.arange(points.n_nodes))
+    frame = Frame.of(points.places[nodes := np.unique(rows.nodes)])
+    coordinates = frame.coordinates(points.places)
+    extent = float(np.sqrt(12 * coordinates[nodes].var(axis=0).sum())) or 1.0
+    least, most = sorted(
+        _unexplained_variance(rows, own) for own in (1, _declustering(coordinates[rows.nodes]))
+    )
+    data = PointData.of(observations, 1.0, (least * most) ** 0.5)
+    kept = _apart_along_contours(coordinates[data.nodes], data.columns[:, 0])
+    terms, cells = _sample(data[kept], coordinates[data.nodes[kept]])
+    prior, low, high = _prior(data, (least, most), extent, frame.is_global)
 
     def step_bounds(here: Evaluation, radius: float) -> tuple[Floats, Floats]:
         reach = np.full(low.size, 1.5 * radius)
@@ -49,32 +54,58 @@ def fit_points(points: Points, observations: Observations) -> Model:
     best, gains = climb(evaluate, evaluate(prior.centres), step_bounds, LEAST_GAIN, MAX_STEPS, MAX_RADIUS)
     shares = [1 - each.whitening[each.term.n_earlier :] ** 2 @ each.term.data.known for each in best.terms]
     innovations = Innovations(cells, best.innovations[: len(cells)], np.concatenate(shares)[: len(cells)])
-    layer = replace(layer_of(best.vector), roughness_weight=innovations.fitted_weight())
+    weight = innovations.fitted_weight() if kept.size == data.nodes.size else 0.0
+    layer = replace(layer_of(best.vector), roughness_weight=weight)
     if low[MICRO] == high[MICRO]:
         layer = replace(layer, micro_std=0.0)
-    noise = (
-        np.exp(best.vector[NOISE] / 2)
-        if data.shares.any()
-        else np.nanmedian(observations.row_noise[~np.isnan(observations.values)])
-    )
+    noise = np.exp(best.vector[NOISE] / 2) if data.shares.any() else np.median(rows.noise_std)
     history = (best.value - sum(gains) + np.cumsum([0, *gains])) / best.innovations.size
     return Model((Level((layer,)),), float(noise), units=points.units, history=tuple(history.tolist()))
 
 
-def _unexplained_variance(observations: Observations, n_nodes: int) -> float:
+def _declustering(coordinates: Floats) -> Floats:
+    """Weights that add up to 1 in each square."""
+    coordinates = (coordinates - coordinates.min(axis=0)) / (np.ptp(coordinates, axis=0).max() or 1)
+    # The irrational number keeps the lines of a lattice off the squares' sides.
+    squares = (coordinates * defaults.DECLUSTERING_SQUARES + 2**-0.5).astype(np.int64)
+    keys = np.ravel_multi_index(tuple(squares.T), squares.max(axis=0) + 1)
+    return 1 / np.bincount(keys)[keys]
+
+
+def _unexplained_variance(rows: Measurements, shares: Floats | float) -> float:
     """By the covariates and the known noise, but no less than its own standard error."""
-    _, values, design, noise_std = measurements(observations, np.arange(n_nodes))
+    _, values, design, noise_std = rows
     known, variance = np.nan_to_num(noise_std) ** 2, 1.0
     if not values.any() or values.size <= design.shape[1]:
         return variance
     for _ in range(12 if known.any() else 1):
-        weights = 1 / (variance + known)
-        weighted = design.T * weights
+        trust = 1 / (variance + known)
+        weighted, weights = design.T * (shares * trust), shares * trust**2
         residuals = values - design @ np.linalg.lstsq(weighted @ design, weighted @ values)[0]
         excess = residuals**2 * values.size / (values.size - design.shape[1]) - known
-        error = np.sqrt(2 / (weights @ weights)) * known.any()
-        variance = float(np.max([weights**2 @ excess / (weights @ weights), error, 1e-12]))
+        error = np.sqrt(2 / (trust @ trust)) * known.any()
+        variance = float(np.max([weights @ excess / weights.sum(), error, 1e-12]))
     return variance
+
+
+def _apart_along_contours(coordinates: Floats, values: Floats) -> NDArray[np.int64]:
+    """All places, or of contour lines so few that the next line is about as near as the next place.
+
+    A contour runs where the field does not change, so the steps along one say nothing of how much it does.
+    """
+    levels, counts = np.unique(values, return_counts=True)
+    if not 2 < levels.size < values.size / 2:
+        return np.arange(values.size)
+    # The commonest value may be a floor, such as no rain.
+    is_floor, ordered = values == levels[counts.argmax()], Blocks(coordinates, values.size, 0)
+    values, is_floor, count = values[ordered.order], is_floor[ordered.order], values.size
+    while count > defaults.CONTOUR_LEAST and (sample := np.flatnonzero(~is_floor[:count])).size:
+        sample = sample[:: sample.size // 2000 + 1]
+        nearest = KDTree(ordered.cells[:count]).query(ordered.cells[sample], [2])[1][:, 0]
+        if np.mean(values[nearest] == values[sample]) < defaults.CONTOUR_SHARE:
+            break
+        count = 3 * count // 4
+    return ordered.order[:count]
 
 
 def _sample(data: PointData, coordinates: Floats) -> tuple[list[Term], Floats]:
@@ -92,7 +123,9 @@ def _sample(data: PointData, coordinates: Floats) -> tuple[list[Term], Floats]:
         data, coordinates, count = data[kept], coordinates[kept], defaults.THINNED_BLOCKS
 
 
-def _prior(data: PointData, extent: float, is_global: bool) -> tuple[Prior, Floats, Floats]:
+def _prior(
+    data: PointData, totals: tuple[float, float], extent: float, is_global: bool
+) -> tuple[Prior, Floats, Floats]:
     """With the least and the most of each parameter."""
     priors = *defaults.VARIANCE_PRIORS, *defaults.RANGE_PRIORS, defaults.NOISE_PRIOR, defaults.MICRO_PRIOR
     table = np.array([(centre, *defaults.VARIANCE_LIMITS) for centre, _ in priors]) * data.variance
@@ -106,4 +139,4 @@ def _prior(data: PointData, extent: float, is_global: bool) -> tuple[Prior, Floa
     most = defaults.MAX_ANISOTROPY
     table = np.vstack([np.log(table), [0, -most, most], [0, 0, 0] if is_global else [0, -most, most]])
     spreads = np.array([*(spread for _, spread in priors), *[defaults.ANISOTROPY_SPREAD] * 2])
-    return Prior(table[:, 0], spreads, data.variance), table[:, 1], table[:, 2]
+    return Prior(table[:, 0], spreads, totals), table[:, 1], table[:, 2]

@@ -125,17 +125,21 @@ class Evaluation:
 
 
 class Prior(NamedTuple):
-    """Independent Gaussians, and one on the log of the total variance."""
+    """Gaussians on each parameter, and a well for the total variance."""
 
     centres: Floats
     spreads: Floats
-    total: float
+    totals: tuple[float, float]
+    """The least and the most that the data's own variance may be taken as."""
 
     def at(self, vector: Floats) -> tuple[float, Derivatives]:
-        variances = np.exp(vector[: MICRO + 1])
-        variances[RANGES] = 0
-        slopes = np.vstack([np.diag(1 / self.spreads), np.append(variances / variances.sum(), [0, 0])])
-        errors = np.append((vector - self.centres) / self.spreads, np.log(variances.sum() / self.total))
-        slopes[-1] /= point_defaults.TOTAL_SPREAD
-        errors[-1] /= point_defaults.TOTAL_SPREAD
+        errors = (vector - self.centres) / self.spreads
+        variances = np.exp(vector)
+        variances[RANGES] = variances[STRETCH:] = 0
+        # Smooth data push the total with a force that grows with their number, so the well has steep walls.
+        excess, walls = np.log(variances.sum() / self.totals), np.log(point_defaults.TOTAL_WALLS)
+        beyond = np.maximum(excess / walls, 0)
+        errors = np.append(errors, excess.mean() / point_defaults.TOTAL_SPREAD + np.sign(walls) @ beyond**5)
+        slope = 1 / point_defaults.TOTAL_SPREAD + 5 * beyond**4 @ (1 / abs(walls))
+        slopes = np.vstack([np.diag(1 / self.spreads), slope * variances / variances.sum()])
         return -errors @ errors / 2, Derivatives(-errors @ slopes, slopes.T @ slopes)

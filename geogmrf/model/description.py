@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from geogmrf.model.matern import correlation
 from geogmrf.model.parameters import Level, Model, PointLayer
 from geogmrf.model.spectrum import Frequencies
 
@@ -32,7 +31,9 @@ def describe(model: Model) -> str:
 
 def _covariance_lines(model: Model) -> list[str]:
     layer: PointLayer = model.levels[0].layers[0]
-    longest, nugget = overall_range(layer), model.noise_std**2 + (model.scale * layer.micro_std) ** 2
+    rates, sills = [1 / part.range for part in layer.parts], [part.std**2 for part in layer.parts]
+    longest = 1 / np.average(rates, weights=sills)
+    nugget = model.noise_std**2 + (model.scale * layer.micro_std) ** 2
     return [
         f"  range {_rounded(longest)} by {_rounded(longest / layer.anisotropy)} {model.units}, "
         f"longest at {round(layer.azimuth) % 180}° from north, "
@@ -44,15 +45,6 @@ def _covariance_lines(model: Model) -> list[str]:
             for part in layer.parts
         ),
     ]
-
-
-def overall_range(layer: PointLayer) -> float:
-    """Where the correlation of all parts together falls to exp(-2), along the azimuth."""
-    own = [part.range for part in layer.parts]
-    distances = np.geomspace(2 * max(own), min(own) / 2, 1000)
-    each = [correlation(distances, part.range, part.smoothness) for part in layer.parts]
-    together = np.average(each, 0, [part.std**2 for part in layer.parts])
-    return float(np.interp(np.exp(-2), together, distances))
 
 
 def ranges(level: Level, cell_size: tuple[float, float]) -> tuple[float, float, float]:

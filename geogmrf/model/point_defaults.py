@@ -3,14 +3,16 @@
 Variances are shares of what covariates and known noise leave. A prior is a centre and a std on a log scale.
 """
 
-# A rough part and a smooth one. Their shares stand for a smoothness, and their ranges for two scales.
-SMOOTHNESSES = (0.5, 2.5)
-VARIANCE_PRIORS = ((0.4, 2.0), (0.4, 2.0))
+# The parts' shares stand for a smoothness, and their ranges for several scales.
+SMOOTHNESSES = (0.5, 1.5, 2.5)
+VARIANCE_PRIORS = ((0.3, 2.0),) * 3
 # As shares of the data's extent.
-RANGE_PRIORS = ((0.5, 1.0), (0.25, 1.0))
+RANGE_PRIORS = ((0.4, 1.0), (0.08, 1.0), (0.4, 1.0))
 NOISE_PRIOR, MICRO_PRIOR = (0.05, 2.0), (0.01, 2.0)
 # Data say little about the total variance where the range is long. Far from them it is all that counts.
-TOTAL_SPREAD = 0.5
+TOTAL_SPREAD, TOTAL_WALLS = 0.5, (0.75, 2.5)
+# The data's variance is also taken with equal weight for each square, of so many along their extent.
+DECLUSTERING_SQUARES = 8
 ANISOTROPY_SPREAD = 0.3
 VARIANCE_LIMITS, RANGE_LIMITS, MAX_ANISOTROPY = (1e-10, 10.0), (1e-6, 3.0), 5.0
 # The prior variance of the field's mean about the data's.
@@ -19,7 +21,7 @@ MEAN_VARIANCE = 0.25
 REGIONAL = 0.8
 
 # Up to so many places the algebra is dense and exact: in a fit, for means and stds, and for draws.
-DENSE_FIT, DENSE_POSTERIOR, DENSE_PRIOR = 200, 1000, 1000
+DENSE_FIT, DENSE_POSTERIOR, DENSE_PRIOR = 150, 1000, 1000
 # Beyond that, a block takes so many neighbours of each of its places.
 NEAR_FIT, NEAR_POSTERIOR, NEAR_PRIOR = 10, 20, 30
 # A noisy place is smoothed over many others. Blocks grow until each place's neighbours are so many times
@@ -27,6 +29,9 @@ NEAR_FIT, NEAR_POSTERIOR, NEAR_PRIOR = 10, 20, 30
 NEAR_PER_SMOOTHED, GROWTH_LIMITS, GROWTH_BUDGET = 6, (3, 8), 1e6
 # A fit looks at so many blocks of all places, and so many more each time that they are thinned so much.
 FIT_BLOCKS, THINNED_BLOCKS, THINNING = 40, 8, 8
+
+# A fit thins the places while this share have exactly the value of the nearest, but not below so many.
+CONTOUR_SHARE, CONTOUR_LEAST = 0.65, 60
 
 # Roughness is a mean over so many places, each of which reaches about as far as its nth neighbour.
 ROUGHNESS_COUNT, ROUGHNESS_REACH = 24, 8
