@@ -142,4 +142,4 @@ class Prior(NamedTuple):
         errors = np.append(errors, excess.mean() / point_defaults.TOTAL_SPREAD + np.sign(walls) @ beyond**5)
         slope = 1 / point_defaults.TOTAL_SPREAD + 5 * beyond**4 @ (1 / abs(walls))
         slopes = np.vstack([np.diag(1 / self.spreads), slope * variances / variances.sum()])
-        return -errors @ errors / 2, Derivatives(-errors @ slopes, slopes.T @ slopes)
+        return float(-errors @ errors / 2), Derivatives(-errors @ slopes, slopes.T @ slopes)
