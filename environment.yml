@@ -17,6 +17,7 @@ dependencies:
   - numba>=0.60
   - numpy>=2.0
   - pandas>=2.2.2
+  - pint>=0.24.4
   - psutil>=5.9.4
   - pyarrow>=17
   - pyogrio>=0.12

@@ -153,7 +153,7 @@ def fit(data: Any, column: Hashable | None = None, **keywords: Any) -> DGMRF:
     """Fit one model, to save or to use on other data."""
     options = Options.of(keywords, data)
     chunked = _chunked(data, column, options)
-    return (chunked.models if chunked else models_for(options.source(data, column), options))[0]
+    return (chunked.models if chunked else models_for(*options.opened(data, column)))[0]
 
 
 @with_keywords_of(interpolate, but=("std", "std_error"))

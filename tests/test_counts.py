@@ -19,7 +19,7 @@ def districts():
 @pytest.mark.parametrize("expected", [0.5, 30])
 def test_intervals_cover_the_true_rates(kind, expected):
     covered = []
-    for seed in range(3):
+    for seed in range(10 if expected < 1 else 2):  # With few events, one map's share varies by 0.06.
         data = cases(expected=expected, own_std=0.1, seed=seed)
         if kind != "raster":
             data = as_squares(data) if kind == "polygons" else data.to_dataframe().reset_index()
@@ -94,7 +94,7 @@ def test_a_rate_has_not_the_units_of_its_count():
 
 
 def test_a_series_of_counts():
-    years = xr.concat([cases(16, seed=seed) for seed in range(3)], "time")
+    years = xr.concat([cases(16, seed=seed) for seed in range(9)], "time")
     result = geogmrf.interpolate(years, "cases", exposure="people")
     assert 0.9 < (abs(result.posterior_mean - years.rate) < 2 * result.posterior_std).mean() < 0.99
 

@@ -21,7 +21,7 @@ class OneTask:
 
     def __init__(self, source: ChunkedRaster, raster: xr.DataArray, options: Options) -> None:
         self._source, self._raster, self._companions = source, raster, options.companions
-        model = options.model or models_for(options.source(raster, None), options)[0]
+        model = options.model or models_for(*options.opened(raster, None))[0]
         self.models = [model] * source.n_slices
         self._options = Options(
             graph=options.graph,

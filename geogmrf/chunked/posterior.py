@@ -22,6 +22,7 @@ from geogmrf.io.counts import naming_exposure, raster_of_rates
 from geogmrf.io.devices import on_gpu
 from geogmrf.io.provenance import provenance
 from geogmrf.io.rasters.result import stacked_layers
+from geogmrf.io.units import value_units
 
 
 class ChunkedPosterior:
@@ -39,6 +40,7 @@ class ChunkedPosterior:
             self._source = source = ChunkedRaster(
                 raster, None, graph=options.graph, screen=options.screen, **companions
             )
+        options = options.applied_to(source.grid, value_units(raster, None))
         self._options, self._column, self._gives_cupy = options, column, gives_cupy
         self._plan: Plan
         if not options.per_slice and source.n_slices > 1 and raster.size <= boxes.MAX_CELLS:

@@ -75,8 +75,23 @@ def fit_model(
             model = fit_graph(as_network(space), slices, layers=layers, seed=seed, device=device)
     # Fitted parameters suit the observations better than new values: Akaike's final prediction error.
     n_parameters = 1 + 3 * sum(len(level.layers) for level in model.levels)
-    spread *= (1 + 2 * n_parameters / count) ** 0.5
+    spread *= (1 + 2 * n_parameters / max(_effective_count(slices), min(count, 2 * n_parameters))) ** 0.5
     return replace(model, scale=spread, offset=offset, noise_std=model.noise_std * spread)
+
+
+def _effective_count(slices: Sequence[Observations]) -> float:
+    """A value counts by the field's share of its variance beside known noise."""
+    is_seen = [~np.isnan(one.values) for one in slices]
+    if all(one.noise_std is None for one in slices):
+        return sum(map(np.count_nonzero, is_seen))
+    values, noise = np.hstack(
+        [[one.values[own], one.row_noise[own]] for one, own in zip(slices, is_seen, strict=True)]
+    )
+    noise = np.nan_to_num(noise) ** 2
+    weights = 1 / (noise + np.median(noise) + 1e-12)
+    excess = (values - np.average(values, weights=weights)) ** 2 - noise
+    variance = max(np.average(excess, weights=weights), 1e-12)
+    return float((variance / (variance + noise)).sum())
 
 
 def spread_of_slices(n_slices: int, n_rows: int) -> list[int]:

@@ -16,14 +16,5 @@ def posterior_for(
         return field_posterior(model, space, observations, seed=seed, device=device)
     from geogmrf.inference.point_posterior import PointPosterior
 
-    if not isinstance(space, Points):
-        raise ValueError(
-            "This model was fitted on points, and fills only points, without graph= or grid=. "
-            "Fit a new model, with the keywords that you fill with."
-        )
-    if model.units != space.units and "map units" not in (model.units, space.units):
-        raise ValueError(
-            f"This model has its range in {model.units}, and these points are in {space.units}. "
-            "Reproject them to the CRS of the fit, or fit a new model."
-        )
+    assert isinstance(space, Points)
     return PointPosterior(model, space, observations, seed=seed)

@@ -20,7 +20,7 @@ from geogmrf.model.observations import Observations
 def conditioned(
     data: Any, column: Hashable | None, options: Options, std_error: float, n_draws: int = 0
 ) -> Posterior:
-    source = options.source(data, column)
+    source, options = options.opened(data, column)
     refuse_too_many_draws(n_draws, sum(one.values.size for one in source.slices))
     found = inferred(source, source.slices, options)
     n_together = 1 if options.per_slice else len(source.slices)

@@ -12,11 +12,13 @@ from geogmrf.fitting.dispatch import fit_model
 from geogmrf.geometry.network import Network, Space
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.disjoint_copies import disjoint_copies
+from geogmrf.interface.transfer import transferred
 from geogmrf.io.base import Source
 from geogmrf.io.counts import as_rates, naming_exposure
 from geogmrf.io.devices import device_for, on_host
 from geogmrf.io.dispatch import open_source, places_dim, selected
 from geogmrf.io.graph import Graph
+from geogmrf.io.units import value_units
 from geogmrf.kernels.device import device_named
 from geogmrf.model.observations import Floats, Observations
 from geogmrf.progress import track
@@ -46,6 +48,8 @@ class Options:
     per_slice: bool = False
     seed: int = 0
     device: str = "cpu"
+    value_units: str = ""
+    """No keyword: it comes from the data."""
 
     def __post_init__(self) -> None:
         get_transform(self.transform)
@@ -79,7 +83,7 @@ class Options:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], data: Any = None) -> Self:
-        names = [field.name for field in fields(cls)]
+        names = [field.name for field in fields(cls) if field.name != "value_units"]
         if unknown := [name for name in keywords if name not in names]:
             raise TypeError(f"Unknown keywords {unknown}. Choose from {names}.")
         return cls(**{**keywords, "device": device_for(data, keywords.get("device"))})
@@ -109,6 +113,17 @@ class Options:
         """Options that fit nothing, but give each slice its model."""
         kept = {"per_slice": self.per_slice, "seed": self.seed, "device": self.device}
         return _Fitted(**kept, model=models[0], slice_models=models)  # type: ignore[arg-type]
+
+    def opened(self, data: Any, column: Hashable | None) -> tuple[Source, Self]:
+        """The source, and these options as they apply to it."""
+        source = self.source(data, column)
+        return source, self.applied_to(source.graph.space, value_units(on_host(data), column))
+
+    def applied_to(self, space: Space, units: str) -> Self:
+        """With any model in the data's units, which a fitted one will record. A rate has not its count's."""
+        units = units if self.exposure is None else ""
+        model = self.model and transferred(self.model, space, units, has_own_cells=self.grid is None)
+        return replace(self, model=model, value_units=units)
 
     def source(self, data: Any, column: Hashable | None) -> Source:
         if self.exposure is None:
@@ -152,7 +167,11 @@ class Options:
             space, joined = disjoint_copies(space, slices)
             slices = [joined]
         settings = {name: getattr(self, name) for name in (*_FITTING_KEYWORDS, "method", "seed", "device")}
-        return DGMRF.of(replace(fit_model(space, slices, **settings), transform=self.transform))
+        return DGMRF.of(
+            replace(
+                fit_model(space, slices, **settings), transform=self.transform, value_units=self.value_units
+            )
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

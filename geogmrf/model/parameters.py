@@ -106,6 +106,8 @@ class Model:
     method: str = "likelihood"
     history: tuple[float, ...] = field(default=(), compare=False)
     """The training objective per observation at each step. Higher is better."""
+    value_units: str = ""
+    """Those of the data before any transform, if they stated any."""
 
     @property
     def is_directional(self) -> bool:

@@ -80,12 +80,7 @@ def _assembled(matrix: Matrix) -> sparse.csr_array:
 
 
 def _points(model: Model, space: Space) -> Sampler:
-    if not isinstance(space, Points):
-        raise ValueError(
-            "This model was fitted on points, and suits only points. Fit one with grid= for a raster."
-        )
-    if model.units != space.units and "map units" not in (model.units, space.units):
-        raise ValueError(f"This model has its range in {model.units}, and these points are in {space.units}.")
+    assert isinstance(space, Points)
     prior = PointPrior(model.levels[0].layers[0], Frame.of(space.places).coordinates(space.places))
     return lambda rng: prior.coloured(rng.standard_normal((space.n_nodes, BATCH)))
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options, check_count, transformed
+from geogmrf.interface.transfer import transferred
 from geogmrf.io.attributes import quantity_of
 from geogmrf.io.datasets import from_dataset
 from geogmrf.io.devices import on_host
@@ -16,6 +17,7 @@ from geogmrf.io.graph import Graph
 from geogmrf.io.memory import refuse_too_many_draws
 from geogmrf.io.rasters.crs import TEXT_ATTRIBUTES
 from geogmrf.io.rasters.result import stacked_layers
+from geogmrf.io.units import value_units
 from geogmrf.simulation.prior_draws import PriorDraws, stationary
 
 _COLUMN = "geogmrf_template"
@@ -74,6 +76,8 @@ def simulate_unconditional(
     time = False if isinstance(template, pd.DataFrame) else None
     options = Options(model=model, graph=graph, domain=domain, time=time, seed=seed)
     source = options.source(template, column)
+    # The fields are in the model's units, whatever a blank template holds.
+    model = transferred(model, source.graph.space, value_units(template, column) * local_roughness, True)
     if len(source.slices) > 1:
         raise ValueError(
             "A model does not say how slices go together. Select one, as with template.isel(time=0)."

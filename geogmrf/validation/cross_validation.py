@@ -58,6 +58,7 @@ def cross_validate(
     check_std_error(std_error)
     options = Options.of(keywords, data)
     records = Records(data, column, options)
+    options = records.options
     if options.exposure is None:
         options = options.suited_to(list(records.values))  # All folds must share one scale.
     # A count may be 0, so rates are scored by their own mean and std.

@@ -15,9 +15,9 @@ from geogmrf.geometry.places import Places
 from geogmrf.interface.options import Options
 from geogmrf.io.counts import Rates
 from geogmrf.io.devices import on_host
+from geogmrf.io.rasters.crs import units_of_crs
 from geogmrf.io.rasters.geometry import RasterGeometry
 from geogmrf.io.rasters.source import RasterSource
-from geogmrf.io.tables.attributes import column_units
 
 Integers = NDArray[np.int64]
 
@@ -30,7 +30,7 @@ class Records:
     """A record is a row of the user's table, or an element of the user's array."""
 
     def __init__(self, data: Any, column: Hashable | None, options: Options) -> None:
-        self._data, self.source = on_host(data), options.source(data, column)
+        self._data, (self.source, self.options) = on_host(data), options.opened(data, column)
         self.values = np.stack([one.values for one in self.source.slices])
         """Of shape (slices, rows), in the data's units."""
         self.is_raster = isinstance(self.source, RasterSource)
@@ -43,8 +43,7 @@ class Records:
         self._layout: Any = (
             shown[_LOW] if isinstance(shown, xr.Dataset) else shown.drop(columns=[_HIGH, _LOW])
         )
-        held = shown[_LOW].attrs if isinstance(shown, xr.Dataset) else column_units(data, column)
-        self.units = str(held.get("units", "")) if options.exposure is None else ""
+        self.units = self.options.value_units
         self.positions = np.full(self.values.shape, -1)
         """Of each row of each slice among the flattened records, or -1."""
         if options.grid is None:
@@ -161,10 +160,7 @@ class Records:
             return distance_units(self.source.geometry)
         if self.places is not None and self.places.lonlat:
             return "km"
-        crs = self._geometry.crs or self.source.crs
-        if crs is None or not crs.axis_info:
-            return "map units"
-        return crs.axis_info[0].unit_name.replace("kilo", "k").replace("metre", "m")
+        return units_of_crs(self._geometry.crs or self.source.crs)
 
     @cached_property
     def sites(self) -> Integers:

@@ -14,6 +14,7 @@ from geogmrf.geometry.grid import Grid
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options, check_count, is_empty, transformed
 from geogmrf.interface.signatures import with_keywords_of
+from geogmrf.interface.transfer import transferred
 from geogmrf.model.observations import Observations, measurements
 from geogmrf.simulation.prior_draws import PriorDraws, stationary
 from geogmrf.stacks.helpers import is_complete, with_covariates
@@ -91,8 +92,9 @@ def variogram(
     model = options.model or fit(
         data, column, **{key: own for key, own in keywords.items() if key != "model"}
     )
+    model = transferred(model, found.samples[0].space, found.units, options.grid is None)
     samples = [
-        _prepared(sample, model, keywords.get("screen", True))
+        _prepared(sample, model, options.screen)
         for sample in found.samples
         if not all(map(is_empty, sample.slices))
     ]

@@ -19,6 +19,8 @@ TEXT_ATTRIBUTES = (
     *("proj4", "proj4text", "proj4string", "proj4_string", "proj4_params", "proj_params"),
 )
 _MARKS = {*WKT_ATTRIBUTES, "grid_mapping_name", "GeoTransform", "gcps", "rpcs"}
+# They are no length on the ground, so a range in them suits no other CRS.
+MERCATOR_UNITS = "Mercator m"
 
 
 def _named_mapping(raster: xr.DataArray | xr.Dataset) -> str | None:
@@ -89,9 +91,25 @@ def crs_units(raster: xr.DataArray | xr.Dataset) -> str | None:
         return None
     if re.search(r"GEO[GD]CR?S\[|latitude_longitude", text) and not re.search(r"PROJCR?S\[", text):
         return "degrees"
+    if is_mercator(text):
+        return MERCATOR_UNITS
     if re.search(r'UNIT\["[^"]*foot', text, re.IGNORECASE):
         return "ft"
     return "km" if re.search(r'UNIT\["kilomet', text, re.IGNORECASE) else "m"
+
+
+def is_mercator(text: str) -> bool:
+    """Whether a CRS's text names the projection whose scale grows without bound with latitude."""
+    return "mercator" in text.lower() and not re.search("(transverse|oblique).mercator", text.lower())
+
+
+def units_of_crs(crs: "CRS | None") -> str:
+    """Those in which the distances between points are measured."""
+    if crs is None or not crs.axis_info:
+        return "map units"
+    if crs.is_geographic or is_mercator(crs.to_wkt()):
+        return "km" if crs.is_geographic else MERCATOR_UNITS
+    return crs.axis_info[0].unit_name.replace("kilo", "k").replace("metre", "m")
 
 
 def crs_in(attributes: Mapping[Any, Any]) -> "CRS | None":

@@ -20,7 +20,7 @@ from geogmrf.io.rasters.axes import (
     read_axis,
     spatial_dims,
 )
-from geogmrf.io.rasters.crs import crs_units, degrees_per_unit, grid_mapping_name, read_crs
+from geogmrf.io.rasters.crs import MERCATOR_UNITS, crs_units, degrees_per_unit, grid_mapping_name, read_crs
 from geogmrf.io.rasters.curvilinear import read_curvilinear
 from geogmrf.io.rasters.domain import read_domain
 from geogmrf.io.rasters.georeference import georeferenced
@@ -334,7 +334,7 @@ def _is_spherical(raster: xr.DataArray, y: xr.DataArray, x: xr.DataArray, declar
 
 
 def _map_units(y: xr.DataArray, x: xr.DataArray, declared: str | None) -> str:
-    if "units" in x.attrs:
+    if "units" in x.attrs and declared != MERCATOR_UNITS:
         return str(x.attrs["units"]).replace("metre", "m")
     return declared or ("cells" if _counts_cells(y) and _counts_cells(x) else "map units")
 

@@ -13,6 +13,7 @@ from geogmrf.geometry.features import Features
 from geogmrf.geometry.spatial import default_layout
 from geogmrf.io.attributes import RESULT_NAMES
 from geogmrf.io.graph import Graph
+from geogmrf.io.rasters.crs import units_of_crs
 from geogmrf.io.stacks import Stacked
 from geogmrf.io.tables.attributes import column_units
 from geogmrf.io.tables.columns import (
@@ -62,7 +63,7 @@ class FrameSource(Stacked):
         if graph is None and self._features.are_polygons:
             graph = Graph.from_layout(default_layout(self._features, ~np.isnan(values)), frame.index)
         elif graph is None:
-            graph = Graph.from_places(self._features.centres, _map_units(self.crs), frame.index)
+            graph = Graph.from_places(self._features.centres, units_of_crs(self.crs), frame.index)
         self.graph, self.covariate_names = graph, tuple(columns)
         is_level = self.stack.ndim and frame.index.nlevels > graph.index.nlevels and time in frame.index.names
         nodes = _row_nodes(frame.index.droplevel(time) if is_level else frame.index, graph)
@@ -139,15 +140,6 @@ class FrameSource(Stacked):
         if region is None and self.geometry is None:
             return np.ones(self.rows.size)
         return self._features[self.rows].areas(region, self.slices[0].row_nodes)
-
-
-def _map_units(crs: "CRS | None") -> str:
-    """Those in which distances are measured."""
-    if crs is None or not crs.axis_info:
-        return "map units"
-    return (
-        "km" if crs.is_geographic else crs.axis_info[0].unit_name.replace("kilo", "k").replace("metre", "m")
-    )
 
 
 def _row_nodes(labels: pd.Index, graph: Graph) -> NDArray[np.int64]:
