@@ -28,7 +28,7 @@ from geogmrf.model.point_roughness import Innovations
 
 Floats = NDArray[np.float64]
 
-LEAST_GAIN, MAX_STEPS, MAX_RADIUS = 0.1, 40, 2.0
+LEAST_GAIN, MAX_STEPS, MAX_RADIUS = 0.4, 40, 2.0
 
 
 def fit_points(points: Points, observations: Observations) -> Model:
@@ -132,6 +132,7 @@ def _prior(
     table[RANGES] = extent * np.array(
         [(centre, *defaults.RANGE_LIMITS) for centre, _ in defaults.RANGE_PRIORS]
     )
+    table[RANGES, 0] *= max(data.nodes.size / defaults.USUAL_COUNT, 1) ** -np.array(defaults.RANGE_POWERS)
     # Only repeats or known noise tell the micro-scale from the noise.
     is_idle = {NOISE: not data.shares.any(), MICRO: not (data.n_within or data.known.any())}
     for number in filter(is_idle.get, is_idle):

@@ -8,6 +8,8 @@ SMOOTHNESSES = (0.5, 1.5, 2.5)
 VARIANCE_PRIORS = ((0.3, 2.0),) * 3
 # As shares of the data's extent.
 RANGE_PRIORS = ((0.4, 1.0), (0.08, 1.0), (0.4, 1.0))
+# More places than this resolve finer scales. Each range's centre falls as their number to its power.
+USUAL_COUNT, RANGE_POWERS = 200, (0.0, 0.4, 0.0)
 NOISE_PRIOR, MICRO_PRIOR = (0.05, 2.0), (0.01, 2.0)
 # Data say little about the total variance where the range is long. Far from them it is all that counts.
 TOTAL_SPREAD, TOTAL_WALLS = 0.5, (0.75, 2.5)
@@ -23,7 +25,7 @@ REGIONAL = 0.8
 # Up to so many places the algebra is dense and exact: in a fit, for means and stds, and for draws.
 DENSE_FIT, DENSE_POSTERIOR, DENSE_PRIOR = 150, 1000, 1000
 # Beyond that, a block takes so many neighbours of each of its places.
-NEAR_FIT, NEAR_POSTERIOR, NEAR_PRIOR = 10, 20, 30
+NEAR_FIT, NEAR_POSTERIOR, NEAR_PRIOR = 6, 20, 30
 # A noisy place is smoothed over many others. Blocks grow until each place's neighbours are so many times
 # those. The most growth lies within the limits, and its square times the places within the budget.
 NEAR_PER_SMOOTHED, GROWTH_LIMITS, GROWTH_BUDGET = 6, (3, 8), 1e6
