@@ -3,7 +3,20 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("rasters", "cuts", "speed", "files", "graphs", "areas", "rain", "stacks", "maps", "chunked")
+SUITES = (
+    "rasters",
+    "cuts",
+    "speed",
+    "files",
+    "graphs",
+    "points",
+    "gridding",
+    "areas",
+    "rain",
+    "stacks",
+    "maps",
+    "chunked",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)} (default: all)")

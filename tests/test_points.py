@@ -210,3 +210,12 @@ def test_the_prior_in_information_form_has_the_model_s_variogram():
     expected = model.variogram(np.inf) - model.variogram(abs(steps), np.angle(steps, deg=True))
     np.testing.assert_allclose(prior.covariance[0, 1:], expected, atol=1e-7)
     np.testing.assert_allclose(prior.mean, model.offset, atol=1e-7)
+
+
+def test_a_series_takes_a_model_of_points_and_may_hold_only_one_date():
+    day = stations(40, 10)
+    series = pd.concat([day.assign(date="2020-01-01"), day.assign(date="2020-01-02")], ignore_index=True)
+    found = geogmrf.interpolate(series, "v", time="date", model=geogmrf.fit(day, "v"))
+    np.testing.assert_allclose(found.filled[50:], geogmrf.interpolate(day, "v").filled, atol=1e-9)
+    series.loc[50:, "v"] = np.nan
+    assert not geogmrf.fit(series, "v", time="date").is_continuous

@@ -10,7 +10,7 @@ import numpy as np
 
 from geogmrf.fitting.raster_fit import level_spacings
 from geogmrf.geometry.grid import Grid
-from geogmrf.geometry.network import Space
+from geogmrf.geometry.network import Network, Points, Space
 from geogmrf.inference.dispatch import posterior_for
 from geogmrf.inference.field_posterior import FieldPosterior, field_posterior
 from geogmrf.inference.parts import joined, selected
@@ -46,7 +46,8 @@ class Conditioned(NamedTuple):
 def conditioned_on(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """``slices`` stand for the source's, on the model's scale."""
     parts = _Parts(source.graph.space, slices, options)
-    if options.per_slice or len(slices) == 1:
+    # A model of points knows nothing of how slices go together.
+    if options.per_slice or len(slices) == 1 or (options.model is not None and options.model.is_continuous):
         models = options.models(parts.space, parts.own)
         whole = joined([parts.helped_alone(*each) for each in enumerate(models)])
     else:
@@ -105,7 +106,8 @@ class _Parts:
         return stack if (stack := self._stack(slices, axes)).is_related else None
 
     def _stack(self, slices: Sequence[Observations], axes: Sequence[Axis]) -> Stack:
-        return Stack(self.space, slices, axes, stack_spacings(self.space, self._options))
+        space = Network(self.space.adjacency) if isinstance(self.space, Points) else self.space
+        return Stack(space, slices, axes, stack_spacings(space, self._options))
 
 
 def _scaled(model: Model, factor: float) -> Model:
