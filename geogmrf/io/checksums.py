@@ -39,9 +39,12 @@ def _raster_parts(result: xr.Dataset) -> Iterator[Any]:
 def _table_parts(result: pd.DataFrame) -> Iterator[Any]:
     recorded = result.attrs.get("geogmrf_column"), result.attrs.get("geogmrf_time")
     names = [name for name in (*RESULT_NAMES, *recorded) if name in result]
-    yield pd.util.hash_pandas_object(result[names]).to_numpy()
+    yield pd.util.hash_pandas_object(result.index).to_numpy()
+    for name in names:
+        column = result[name].to_numpy()
+        yield pd.util.hash_array(column.ravel()) if column.dtype.hasobject else column
     if getattr(result, "active_geometry_name", None) in result:
-        yield from (str(result.crs), result.geometry.bounds.to_numpy())
+        yield from (str(result.crs and result.crs.srs), result.geometry.values.bounds)
 
 
 def slice_checksums(result: xr.Dataset, geometry: RasterGeometry) -> list[str]:

@@ -28,7 +28,7 @@ def joint_bytes(n_cells: int, n_slices: int) -> int:
 
 def refuse_too_many_draws(n_draws: int, n_values: int) -> None:
     needed = int(n_draws) * (n_values * BYTES_PER_DRAWN_VALUE + BYTES_PER_DRAW)
-    if needed > (available := available_bytes()):
+    if needed and needed > (available := available_bytes()):
         raise ValueError(
             f"{n_draws:,} draws of {n_values:,} values need about {needed / 1e9:,.1f} GB of memory, and "
             f"{available / 1e9:.1f} GB is available. Take fewer at a time, with another seed for each batch."

@@ -64,8 +64,11 @@ def _left_in_system() -> Iterator[int]:
 def _left_in_groups() -> Iterator[int]:
     for group in _groups("memory"):
         limits = _words(group, "memory.max", "memory.high", "memory.limit_in_bytes")
+        # Version 1 writes "no limit" as a huge number.
+        if not (limits := [limit for limit in limits if limit.isdigit() and int(limit) < 2**62]):
+            continue
         words = _words(group, "memory.stat")
         # Cached files count as used too, but make way.
         statistics = dict(zip(words[::2], words[1::2], strict=True))
         used = int(statistics.get("anon", statistics.get("total_rss", 0)))
-        yield from (int(limit) - used for limit in limits if limit.isdigit())
+        yield from (int(limit) - used for limit in limits)

@@ -63,8 +63,8 @@ def _numbers(cells: pd.Series, label: str) -> Floats:
                 "Correct such cells, or make them gaps with pandas.to_numeric(..., errors='coerce'). "
                 "For a covariate that names classes, use .astype('category')."
             )
-        cells = text
-    numbers = cells.astype("Float64").to_numpy(np.float64, na_value=np.nan, copy=True)
+        cells = text.astype("Float64")
+    numbers = cells.to_numpy(np.float64, na_value=np.nan, copy=True)
     refuse_sentinels(numbers, label)
     return numbers
 
