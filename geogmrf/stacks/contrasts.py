@@ -10,6 +10,7 @@ from geogmrf.geometry.grid import Grid
 from geogmrf.geometry.network import Space, as_network
 from geogmrf.model.observations import Observations, Pooling
 from geogmrf.stacks import defaults
+from geogmrf.stacks.covariance import pair_statistics
 
 Floats = NDArray[np.float64]
 
@@ -17,6 +18,8 @@ Floats = NDArray[np.float64]
 MAX_PLACES = 6000
 # Wide blocks are few, so along each axis they are laid out in this many ways.
 SHIFTS = 2
+# So many slices show whether cells go together as blocks do.
+MAX_COMPARED = 64
 ROUNDING = 1e-12
 
 
@@ -85,11 +88,30 @@ def second_differences(grid: Grid, values: Sequence[Floats], side: int, shifts: 
 
 
 def _finest(grid: Grid, values: Sequence[Floats]) -> Floats:
-    """Of single cells if two slices would share too few of blocks. A wider level's coupling is too close."""
+    """Blocks average out noise, but single cells give far more contrasts where blocks are few."""
     blocks = second_differences(grid, values, side := _finest_side(grid, values))
-    if side == 1 or _shared_count(blocks) >= defaults.MIN_CONTRASTS:
+    if side == 1 or (count := _shared_count(blocks)) >= defaults.MIN_BLOCKS:
         return blocks
-    return max(blocks, second_differences(grid, values, 1), key=_shared_count)
+    cells = second_differences(grid, values, 1)
+    clearest = np.argsort(np.isnan(blocks).sum(axis=1), kind="stable")[:MAX_COMPARED]
+    share = unshared_share(blocks, cells, [clearest])
+    is_smooth = share is not None and share < defaults.CELL_NUGGET
+    return max(blocks, cells, key=_shared_count) if is_smooth or count < defaults.MIN_CONTRASTS else blocks
+
+
+def unshared_share(blocks: Floats, cells: Floats, groups: Sequence[NDArray[np.integer]]) -> float | None:
+    """How much less the contrasts of cells go together than those of blocks, in some groups of slices.
+
+    None if too few blocks go together to tell.
+    """
+    sums = np.zeros(2)
+    for slices in groups:
+        (of_blocks, n_blocks), (of_cells, n_cells) = (pair_statistics(own[slices]) for own in (blocks, cells))
+        weights = np.triu(np.minimum(n_blocks, n_cells), 1) * of_blocks**2
+        sums += (weights * np.sign(of_blocks) * (of_blocks - of_cells)).sum(), weights.sum()
+    if sums[1] < defaults.CONTRASTS_PER_DATUM * defaults.MIN_CONTRASTS:
+        return None
+    return float(np.clip(sums[0] / sums[1], 0, 1))
 
 
 def _shared_count(differences: Floats) -> float:

@@ -15,7 +15,14 @@ from geogmrf.geometry.lattice import Lattice
 from geogmrf.geometry.network import Space
 from geogmrf.model.observations import Observations
 from geogmrf.stacks import defaults
-from geogmrf.stacks.contrasts import contrasts, ever_seen, node_values, overlap, second_differences
+from geogmrf.stacks.contrasts import (
+    contrasts,
+    ever_seen,
+    node_values,
+    overlap,
+    second_differences,
+    unshared_share,
+)
 from geogmrf.stacks.covariance import at_least, innovation_row, pair_statistics, shrunk_covariance
 from geogmrf.stacks.known_noise import field_shares, noise_alone, without_swamped
 from geogmrf.stacks.lags import Axis, LagModel, Pairs, Window
@@ -182,15 +189,9 @@ class Stack:
         """
         if not isinstance(self.space, Grid):
             return 0.0, 0.0
-        cells, sums = second_differences(self.space, self._values, 1) / self.scales[:, None], np.zeros(2)
-        for slices, semivariances, counts in self._pairs[0]:
-            of_cells, n_cells = pair_statistics(cells[slices])
-            of_blocks = 1 - semivariances
-            weights = np.triu(np.minimum(counts, n_cells), 1) * of_blocks**2
-            sums += (weights * np.sign(of_blocks) * (of_blocks - of_cells)).sum(), weights.sum()
-        if sums[1] < defaults.CONTRASTS_PER_DATUM * defaults.MIN_CONTRASTS:
+        cells = second_differences(self.space, self._values, 1) / self.scales[:, None]
+        if not (share := unshared_share(self._contrasts[0], cells, [own.slices for own in self._windows])):
             return 0.0, 0.0
-        share = float(np.clip(sums[0] / sums[1], 0, 1))
         # A second difference has 6 times the variance of white noise.
         return float(np.sqrt(share * np.nanmean(cells**2) / 6)), share
 

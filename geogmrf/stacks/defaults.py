@@ -4,6 +4,8 @@
 # spans. The finest level's are narrower if the raster would have fewer than MIN_BLOCKS. Another's take the
 # first of the narrower widths that leaves it AMPLE_CONTRASTS.
 CONTRAST_BLOCK, MIN_BLOCKS, NARROWER_BLOCKS, AMPLE_CONTRASTS = 3, 200, (2, 1.5, 1), 50
+# Single cells stand in for fewer than MIN_BLOCKS shared blocks, if they go together less by at most this.
+CELL_NUGGET = 0.2
 # Gaps are scattered if whole blocks hold less than the first share of data that fill the second of theirs.
 MIN_WHOLE_SHARE, DENSE_SHARE = 0.25, 0.4
 # A block's mean counts if it has this share of its cells, times the square of the share that its slice's
