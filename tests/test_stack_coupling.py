@@ -115,6 +115,18 @@ def test_known_noise_hides_neither_the_coupling_nor_the_variances(kind):
     np.testing.assert_allclose(stack.scales, 1, atol=0.25)
 
 
+def test_noisy_dates_are_filled_no_worse_than_empty_ones_and_leave_the_others_calibrated():
+    truth, is_noisy = fields(12, 0.8, (32, 32)), np.arange(12)[:, None, None] % 3 == 1
+    noise = np.where(is_noisy, 5, 0.02) + 0 * truth
+    observed = dated(clouded(truth + noise * np.random.default_rng(0).standard_normal(truth.shape)))
+    noisy, empty = (
+        geogmrf.interpolate(own, noise_std=dated(noise), std_error=0.13)
+        for own in (observed, observed.where(~is_noisy))
+    )
+    assert rms(noisy.posterior_mean - truth) < 1.05 * rms(empty.posterior_mean - truth)
+    assert 0.6 < rms((noisy.posterior_mean - truth) / noisy.posterior_std) < 1.25
+
+
 def test_one_slice_with_data_leaves_the_others_uncertain():
     observed = clouded(truth := fields(3))
     observed[1:] = np.nan

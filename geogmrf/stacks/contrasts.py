@@ -1,6 +1,7 @@
 """What each slice shows of each level: differences that no trend and no wider level takes part in."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,27 +40,35 @@ def ever_seen(values: Sequence[Floats]) -> NDArray[np.bool_]:
     return is_seen
 
 
-def contrasts(space: Space, values: Sequence[Floats], spacings: Sequence[int]) -> list[Floats]:
-    """For each level an array of shape (slices, places), NaN where a slice lacks the data."""
+class Blocks(NamedTuple):
+    """Those whose means are differenced. One starts at every ``side / shifts`` cells."""
+
+    side: int = 1
+    shifts: int = 1
+
+
+def level_blocks(space: Space, values: Sequence[Floats], spacings: Sequence[int]) -> list[Blocks]:
     if not isinstance(space, Grid):
-        return [_from_neighbours(as_network(space).adjacency, values)] * len(spacings)
+        return [Blocks()] * len(spacings)
     return [
-        second_differences(space, values, _wide_side(space, values, spacing), SHIFTS)
+        Blocks(_wide_side(space, values, spacing), SHIFTS)
         if spacing > 1
-        else _finest(space, values)
+        else Blocks(_finest_side(space, values))
         for spacing in spacings
     ]
+
+
+def contrasts(space: Space, values: Sequence[Floats], blocks: Sequence[Blocks]) -> list[Floats]:
+    """For each level an array of shape (slices, places), NaN where a slice lacks the data."""
+    if not isinstance(space, Grid):
+        return [_from_neighbours(as_network(space).adjacency, values)] * len(blocks)
+    return [second_differences(space, values, *own) for own in blocks]
 
 
 def sampled(candidates: NDArray[np.integer]) -> NDArray[np.integer]:
     if len(candidates) <= MAX_PLACES:
         return candidates
     return candidates[np.sort(np.random.default_rng(0).choice(len(candidates), MAX_PLACES, replace=False))]
-
-
-def overlap(space: Space, spacing: int) -> int:
-    """How many of a level's blocks hold each cell."""
-    return SHIFTS**2 if isinstance(space, Grid) and spacing > 1 else 1
 
 
 def second_differences(grid: Grid, values: Sequence[Floats], side: int, shifts: int = 1) -> Floats:
@@ -87,16 +96,16 @@ def second_differences(grid: Grid, values: Sequence[Floats], side: int, shifts: 
     return differences
 
 
-def _finest(grid: Grid, values: Sequence[Floats]) -> Floats:
+def _finest_side(grid: Grid, values: Sequence[Floats]) -> int:
     """Blocks average out noise, but single cells give far more contrasts where blocks are few."""
-    blocks = second_differences(grid, values, side := _finest_side(grid, values))
+    blocks = second_differences(grid, values, side := _whole_side(grid, values))
     if side == 1 or (count := _shared_count(blocks)) >= defaults.MIN_BLOCKS:
-        return blocks
+        return side
     cells = second_differences(grid, values, 1)
     clearest = np.argsort(np.isnan(blocks).sum(axis=1), kind="stable")[:MAX_COMPARED]
     share = unshared_share(blocks, cells, [clearest])
     is_smooth = share is not None and share < defaults.CELL_NUGGET
-    return max(blocks, cells, key=_shared_count) if is_smooth or count < defaults.MIN_CONTRASTS else blocks
+    return 1 if (is_smooth or count < defaults.MIN_CONTRASTS) and _shared_count(cells) > count else side
 
 
 def unshared_share(blocks: Floats, cells: Floats, groups: Sequence[NDArray[np.integer]]) -> float | None:
@@ -120,7 +129,7 @@ def _shared_count(differences: Floats) -> float:
     return float(np.median(counts[counts > 0]) ** 2 / differences.shape[1]) if counts.any() else 0.0
 
 
-def _finest_side(grid: Grid, values: Sequence[Floats]) -> int:
+def _whole_side(grid: Grid, values: Sequence[Floats]) -> int:
     """Single cells where data are dense, but scattered gaps leave few blocks whole."""
     side = int(np.clip(np.sqrt(grid.n_cells / defaults.MIN_BLOCKS), 1, defaults.CONTRAST_BLOCK))
     most = _block_sums(ever_seen(values).reshape(grid.shape), side)

@@ -18,13 +18,13 @@ from geogmrf.stacks import defaults
 from geogmrf.stacks.contrasts import (
     contrasts,
     ever_seen,
+    level_blocks,
     node_values,
-    overlap,
     second_differences,
     unshared_share,
 )
 from geogmrf.stacks.covariance import at_least, innovation_row, pair_statistics, shrunk_covariance
-from geogmrf.stacks.known_noise import field_shares, noise_alone, without_swamped
+from geogmrf.stacks.known_noise import field_shares, mean_squares, noise_alone, without_swamped
 from geogmrf.stacks.lags import Axis, LagModel, Pairs, Window
 from geogmrf.stacks.moments import less_regression, slice_means, slice_scales
 from geogmrf.stacks.trends import trend_covariance
@@ -43,17 +43,20 @@ class Stack:
     def __init__(
         self, space: Space, slices: Sequence[Observations], axes: Sequence[Axis], spacings: Sequence[int]
     ) -> None:
-        self.space, self.slices, self.axes, self._spacings = space, slices, axes, spacings
+        self.space, self.slices, self.axes = space, slices, axes
         self.counts = np.array([np.count_nonzero(~np.isnan(one.values)) for one in slices])
         self._values = [node_values(space, without_swamped(one)) for one in slices]
-        self._contrasts = contrasts(space, self._values, spacings)
+        self._blocks = level_blocks(space, self._values, spacings)
+        self._contrasts = contrasts(space, self._values, self._blocks)
         self._noises, self._shares = None, [np.ones(len(slices))] * len(spacings)
         """The field's share in the variance of each level's contrasts, beside known noise."""
         if noises := noise_alone([*map(without_swamped, slices)]):
             values = [node_values(space, one) for one in noises]
-            self._noises = values, contrasts(space, values, spacings)
-            self._shares = [*map(field_shares, self._contrasts, self._noises[1])]
-        self._overlaps = [overlap(space, spacing) for spacing in spacings]
+            self._noises = values, contrasts(space, values, self._blocks)
+            self._shares = [
+                *map(partial(field_shares, sizes=mean_squares(values)), self._contrasts, self._noises[1])
+            ]
+        self._overlaps = [own.shifts**2 for own in self._blocks]
         # Near slices follow each other: the axis with most distinct lags varies slowest.
         ranked = sorted(axes, key=lambda axis: (axis.is_ordered, np.unique(axis.positions).size))
         self.order = np.lexsort([axis.positions for axis in ranked])
@@ -66,7 +69,7 @@ class Stack:
         if any(one.row_covariates.size for one in self.slices):
             # What covariates explain is no variance of the field.
             values = [node_values(self.space, less_regression(without_swamped(one))) for one in self.slices]
-            shown = contrasts(self.space, values, self._spacings)
+            shown = contrasts(self.space, values, self._blocks)
         return slice_scales(
             values, shown, self._noises, self.axes, _windows(self.order), isinstance(self.space, Grid)
         )
@@ -76,28 +79,32 @@ class Stack:
         """Each slice's level, allowing for which places it saw. NaN for an empty one."""
         return slice_means(self._values, self.scales)
 
+    @cached_property
+    def is_clear(self) -> NDArray[np.bool_]:
+        """Not for a slice whose known noise hides far more than another's. It would pass for roughness."""
+        shares = self._shares[0]
+        shown = shares[~np.isnan(self._contrasts[0]).all(axis=1)]
+        return shares >= defaults.CLEAR_SHARE * shown.max(initial=0)
+
     def standardised(self) -> list[Observations]:
-        """Each slice about the common mean, and with the common variance, for one model to be fitted to."""
+        """Each clear slice about the common mean, and with the common variance, to fit one model to."""
         centre = np.nanmean(self.means)
         return [
             replace(
                 one,
-                values=(one.values - mean) / scale + centre,
+                values=(one.values - mean) / scale + (centre if is_clear else np.nan),
                 noise_std=None if one.noise_std is None else one.noise_std / scale,
             )
-            for one, mean, scale in zip(self.slices, self.means, self.scales, strict=True)
+            for one, mean, scale, is_clear in zip(
+                self.slices, self.means, self.scales, self.is_clear, strict=True
+            )
         ]
 
     @cached_property
     def _pairs(self) -> list[list[Pairs]]:
         """For each level and window."""
         return [
-            [
-                Pairs(slices, 1 - correlations / np.sqrt(both + (both == 0)), counts * both / repeats)
-                for slices, _ in self._windows
-                for correlations, counts in [pair_statistics(own[slices])]
-                for both in [np.outer(shares[slices], shares[slices])]
-            ]
+            [_pairs_among(slices, own, shares, repeats) for slices, _ in self._windows]
             for own, shares, repeats in zip(self._contrasts, self._shares, self._overlaps, strict=True)
         ]
 
@@ -123,11 +130,7 @@ class Stack:
         yield from self._pairs
         if isinstance(self.space, Grid):
             cells = second_differences(self.space, self._values, 1)
-            yield [
-                Pairs(slices, 1 - correlations, counts)
-                for slices, _ in self._windows
-                for correlations, counts in [pair_statistics(cells[slices])]
-            ]
+            yield [_pairs_among(slices, cells, np.ones(len(cells))) for slices, _ in self._windows]
 
     @cached_property
     def is_joint(self) -> bool:
@@ -176,7 +179,7 @@ class Stack:
             explained = covariance**2 / np.outer(variances, variances) * (1 - np.eye(slices.size))
             worth = -np.log1p(-explained) * np.sqrt(pairs.counts)
             for own in range(n_earlier, slices.size):
-                if worth[own, other := worth[own].argmax()] > 0:
+                if worth[own, other := worth[own].argmax()] > 0 and self.is_clear[slices[[own, other]]].all():
                     slope = covariance[own, other] / variances[other]
                     rest = self._values[slices[own]] - slope * self._values[slices[other]]
                     yield Observations(rest / np.sqrt(variances[own] * (1 - explained[own, other])))
@@ -199,7 +202,9 @@ class Stack:
     def _sources(self) -> list[int]:
         """For each level, the nearest one with enough contrasts, finer if possible."""
         counts = np.array([max(np.triu(one.counts, 1).max() for one in own) for own in self._pairs])
-        counts *= self._overlaps
+        # A long series makes up for few contrasts in each pair.
+        along = np.array([sum(one.counts.diagonal(1).sum() for one in own) for own in self._pairs])
+        counts = np.maximum(counts, along / defaults.CONTRASTS_PER_DATUM) * self._overlaps
         ample = np.flatnonzero(counts >= min(defaults.MIN_CONTRASTS, counts.max()))
         return [int(ample[ample <= number].max(initial=ample[0])) for number in range(counts.size)]
 
@@ -272,6 +277,18 @@ class Stack:
             near = seen[max(i - NEAR_OBSERVED, 0) : i + NEAR_OBSERVED]
             yield self.order[[*near, *earlier[max(j - NEAR_EMPTY, 0) : j + NEAR_EMPTY], place]]
             earlier.insert(j, place)
+
+
+def _pairs_among(slices: NDArray[np.integer], contrasts: Floats, shares: Floats, repeats: int = 1) -> Pairs:
+    """Of the field, with these ``shares`` of the variance. Noise weakens correlation and evidence."""
+    (correlations, counts), both = (
+        pair_statistics(contrasts[slices]),
+        np.outer(shares[slices], shares[slices]),
+    )
+    is_shown = counts * both >= 1
+    return Pairs(
+        slices, 1 - correlations / np.sqrt(np.where(is_shown, both, 1)), is_shown * counts * both / repeats
+    )
 
 
 def _windows(order: NDArray[np.integer]) -> list[Window]:

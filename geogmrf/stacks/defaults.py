@@ -24,8 +24,10 @@ PLACE_COUNT = 6
 VALUES_PER_COVARIATE = 10
 # A row is no evidence of coupling if its known noise is so many times the usual, and above the data's spread.
 SWAMPING_RATIO = 2.0
-# A slice's contrasts count if their variance exceeds that of its known noise by so many standard errors.
+# Contrasts show the field if their variance exceeds that of the known noise by so many standard errors.
 FIELD_STANDARD_ERRORS = 3.0
+# A slice is left out of the fit if the field's share of its finest contrasts is below this times another's.
+CLEAR_SHARE = 0.25
 # Taking the noise out leaves every combination of slices this share of what the curve in the lag gives it.
 LEAST_DENOISED = 0.3
 # A slice that shows no variance takes that of so many near ones.

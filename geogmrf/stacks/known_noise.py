@@ -1,6 +1,6 @@
 """Known noise is no part of the field. Left in, it would swell a slice's variance and hide its coupling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,9 +35,25 @@ def noise_alone(slices: Sequence[Observations]) -> list[Observations] | None:
     ]
 
 
-def field_shares(shown: Floats, noise: Floats) -> Floats:
-    """Of each row's mean square, what that of the ``noise`` leaves. It is 0 where that may be chance."""
-    totals, noisy = (np.nansum(own**2, axis=1) for own in (shown, noise))
-    errors = noisy * np.sqrt(2 / np.maximum(np.count_nonzero(~np.isnan(shown), axis=1), 1))
-    is_clear = totals - noisy > defaults.FIELD_STANDARD_ERRORS * errors
-    return np.where(is_clear, 1 - noisy / np.where(is_clear, totals, 1), noisy == 0)
+def mean_squares(values: Iterable[Floats]) -> Floats:
+    return np.array([np.nansum(own**2) / (np.count_nonzero(~np.isnan(own)) or 1) for own in values])
+
+
+def field_shares(shown: Floats, noise: Floats, sizes: Floats) -> Floats:
+    """Of each slice's mean square, what that of the ``noise`` leaves. Both have a row for each slice.
+
+    ``sizes`` are the slices' noise variances. Where what is left may be chance, the field's variance is that
+    which all slices show together, or else 0.
+    """
+    counts = np.maximum(np.count_nonzero(~np.isnan(shown), axis=1), 1)
+    totals, drawn = mean_squares(shown), mean_squares(noise)
+    # One slice's draw is too rough an estimate, but all pass on a like share of their noise.
+    is_noisy = drawn > 0
+    passed = counts[is_noisy] @ (drawn[is_noisy] / sizes[is_noisy]) / max(int(counts[is_noisy].sum()), 1)
+    noisy = is_noisy * sizes * passed
+    margins = defaults.FIELD_STANDARD_ERRORS * noisy * np.sqrt(2 * defaults.CONTRASTS_PER_DATUM / counts)
+    fields, weights = totals - noisy, counts / np.where(totals > 0, np.maximum(totals, noisy), np.inf) ** 2
+    is_pooled = weights @ fields > np.linalg.norm(weights * margins)
+    pooled = weights @ fields / weights.sum() if is_pooled else 0.0
+    fields = np.where(fields > margins, fields, np.clip(fields + margins, 0, pooled))
+    return np.where(noisy > 0, fields / np.where(noisy > 0, fields + noisy, 1), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import starmap
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from geogmrf.model.observations import Observations, Standardisation
 from geogmrf.stacks import defaults
 from geogmrf.stacks.contrasts import ever_seen, sampled
-from geogmrf.stacks.known_noise import field_shares
+from geogmrf.stacks.known_noise import field_shares, mean_squares
 from geogmrf.stacks.lags import Axis, Window
 
 Floats = NDArray[np.float64]
@@ -51,7 +52,7 @@ def slice_scales(
         pairs = zip(
             [np.array(values) - means[:, None], *contrasts], [np.array(noises[0]), *noises[1]], strict=True
         )
-        shares = starmap(field_shares, pairs)
+        shares = starmap(partial(field_shares, sizes=mean_squares(noises[0])), pairs)
         evidence = [
             (own * share, count * share**2) for (own, count), share in zip(evidence, shares, strict=True)
         ]

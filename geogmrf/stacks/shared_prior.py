@@ -1,7 +1,7 @@
 """The spatial prior that all slices of a stack share."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def _shared_differences(model: Model, grid: Grid, stack: Stack) -> Differences:
             sums = [total + each for total, each in zip(sums, own.sums, strict=True)]
         return sums
 
-    sums = summed(stack.slices, stack.scales)
+    sums = summed(compress(stack.slices, stack.is_clear), stack.scales[stack.is_clear])
     for own, new in zip(
         sums, summed(stack.innovations(), repeat(1.0)) if stack.fills_own_gaps else (), strict=False
     ):
