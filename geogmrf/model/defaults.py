@@ -13,6 +13,8 @@ AREA_BASIN_STD = 1.0
 SUBCELL_SHARE = 0.05
 # A polygon that fills its cells to this share on average is resolved, and its mean is kept exactly.
 RESOLVED_FILL = 0.5
+# Smaller ones get a share of the model's noise, if their shares reach this on average over all polygons.
+MIN_UNRESOLVED = 0.1
 # Constant data leave no variation to learn. The field is given this share of their size.
 CONSTANT_SPREAD = 1e-9
 

@@ -49,7 +49,7 @@ class Footprints:
         from scipy.sparse.linalg import splu
 
         found, values = np.zeros(self.rows.size), values[self.rows]
-        own = np.flatnonzero((self.overlap > 0) & (self.noise_share == 0) & ~np.isnan(values))
+        own = np.flatnonzero((self.overlap > 0) & (self.subcell == 0) & ~np.isnan(values))
         if own.size < 2:
             return found
         gram = (self.weights[own] @ self.weights[own].T).tocsr()

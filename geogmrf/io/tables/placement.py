@@ -94,13 +94,15 @@ def placed(features: Features, geometry: RasterGeometry, is_wanted: NDArray[np.b
     spread = sparse.eye_array(count, format="csc")[:, stations]
     weights = sparse.csr_array(areas + spread @ bilinear_weights(lattice, nodes[stations], offsets[stations]))
     between = np.where(is_area, 2 * unresolved, 4 * (np.abs(offsets) * (1 - np.abs(offsets))).sum(axis=1))
+    # A few such polygons would say too little about the model's noise, which every cell's interval has in it.
+    has_noise = unresolved[shares.sum(axis=1) > 0].sum() > defaults.MIN_UNRESOLVED * is_area.sum()
     shapes = Footprints(
         lattice,
         np.arange(count),
         weights,
         is_area,
         defaults.SUBCELL_SHARE * between,
-        np.where(is_area, unresolved, 1),
+        np.where(is_area, unresolved * has_noise, 1),
         np.zeros(count),
     )
     return Placement(lattice, cell_nodes, np.where(is_area, _central_nodes(shapes), nodes), shapes, shares)
