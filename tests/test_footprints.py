@@ -271,3 +271,14 @@ def test_far_from_the_stations_the_answer_has_their_mean_and_spread():
     far = geogmrf.interpolate(frame, "v", grid=template(90, 90))[{"x": slice(70, None), "y": slice(70, None)}]
     assert abs(float(far.posterior_mean.mean()) - frame.v.mean()) < 0.5 * frame.v.std()
     assert 0.7 < float(far.posterior_std.mean()) / frame.v.std() < 1.3
+
+
+def test_the_gpu_path_gives_the_same_answer(cupy):
+    shapes = [*districts(8, 12, 10), *shapely.points(np.random.default_rng(0).uniform(0, 10, (8, 2)))]
+    frame = table(shapes, wave(*shapely.get_coordinates(shapely.centroid(shapes)).T))
+    cpu, gpu = (
+        geogmrf.condition(frame, "v", grid=1, layers=1, std_error=0.2, device=device)
+        for device in ("cpu", "cuda")
+    )
+    xr.testing.assert_allclose(gpu.result(), cpu.result(), atol=2e-3)
+    pd.testing.assert_frame_equal(gpu.regional_mean(None), cpu.regional_mean(None), atol=1e-3)

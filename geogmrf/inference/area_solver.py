@@ -12,6 +12,7 @@ the Schur complement is H inv(D) H' + R, which is sparse.
 """
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from geogmrf.inference.solver import DRAW_TOLERANCE, MEAN_ERROR, Solver
-from geogmrf.kernels.device import Batch, blend, empty_rows
+from geogmrf.kernels.device import Batch, blend, dot, empty_rows, zero_rows
 from geogmrf.kernels.sparse import Sparse
 from geogmrf.model.precision import Precision
 from geogmrf.model.terms import AREA_STREAM, LinearTerm, NodeTerm, first_site
@@ -59,7 +60,8 @@ class SaddlePoint(Precision):
         self._slack, self._values = device.put(self.slack), device.put(areas.values)
         self._matrix, root = Sparse.of(areas.matrix, device), np.sqrt(moderate)[:, None]
         finite = device.xp.where(self.is_free, nodes.precision, 0)
-        self.terms = [
+        self._augmented = copy(lumped)
+        self._augmented.terms = [
             *(term for term in lumped.terms if not isinstance(term, NodeTerm)),
             *([replace(nodes, precision=finite)] if finite.any() else []),
             LinearTerm(
@@ -70,25 +72,29 @@ class SaddlePoint(Precision):
             ),
         ]
 
-    def _with_multipliers(self, x: Batch, out: Batch) -> Batch:
+    def _with_multipliers(self, x: Batch, others: Batch) -> Batch:
+        out = empty_rows(x)
+        out[: self._start] = others
         field, multipliers, tail = out[: self._matrix.n_columns], x[self._start :], out[self._start :]
         self._matrix.T.times(multipliers, 1, field, field)
         blend(self._matrix.times(x[: len(field)], out=tail), 1, -1, multipliers, self._slack)
         return out
 
     def times(self, x: Batch, n_rows: int | None = None) -> Batch:
-        return self._with_multipliers(x, super().times(x))
+        return self._with_multipliers(x, self._augmented.times(x[: self._start]))
 
     def gradient(self, x: Batch) -> Batch:
-        out = self._with_multipliers(x, super().gradient(x))
+        out = self._with_multipliers(x, self._augmented.gradient(x[: self._start]))
         out[self._start :] -= self._values
         return out
 
     def residuals(self, x: Batch) -> list[Batch]:
-        return [*super().residuals(x), x[self._start :] * self._slack[:, None] ** 0.5]
+        return [*self._augmented.residuals(x[: self._start]), x[self._start :] * self._slack[:, None] ** 0.5]
 
     def perturbation(self, seed: int, draws: range) -> Batch:
-        tail = (out := super().perturbation(seed, draws))[self._start :]
+        others = self._augmented.perturbation(seed, draws)
+        out = empty_rows(others, self.size)
+        out[: self._start], tail = others, out[self._start :]
         self.device.noise(first_site(AREA_STREAM + 1), seed, draws.start, tail)
         blend(tail, 0, 1, tail, self._slack**0.5)
         return out
@@ -102,15 +108,26 @@ class BlockDiagonal:
 
     subspaces = ()
 
-    def __init__(self, cycle: Solver, schur: sparse.csr_array) -> None:
+    def __init__(self, cycle: Solver, matrix: sparse.csr_array, diagonal: Floats, slack: Floats) -> None:
         self._cycle, self._start, self._device = cycle.preconditioner, cycle.precision.size, cycle.device
+        scaled = sparse.csr_array(matrix / np.maximum(diagonal, 1e-300))
+        self._scaled, schur = Sparse.of(scaled, cycle.device), scaled @ matrix.T + sparse.diags_array(slack)
         self._factor = splu(schur.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
 
+    def _schur_solve(self, rhs: Batch) -> Batch:
+        return self._device.put(self._factor.solve(self._device.get(rhs).astype(np.float64)))
+
     def apply(self, rhs: Batch, depth: int = 0) -> Batch:
-        out, device = empty_rows(rhs), self._device
+        out = empty_rows(rhs)
         out[: self._start] = self._cycle.apply(rhs[: self._start])
-        out[self._start :] = device.put(self._factor.solve(device.get(rhs[self._start :]).astype(np.float64)))
+        out[self._start :] = self._schur_solve(rhs[self._start :])
         return out
+
+    def multipliers(self, rhs: Batch) -> Batch:
+        """Those that take up most of ``rhs``, and else 0. It is the solution for a sum of exact areas."""
+        x = zero_rows(rhs)
+        x[self._start :] = self._schur_solve(self._scaled.times(rhs[: self._scaled.n_columns]))
+        return x
 
 
 class AreaSolver(Solver):
@@ -122,10 +139,8 @@ class AreaSolver(Solver):
         diagonal = device.get(nodes.precision) + matrix.T @ moderate
         lumped = solver_with(replace(nodes, precision=device.put(diagonal)))
         precision = SaddlePoint(lumped.precision, nodes, areas, moderate)
-        schur = (matrix / np.maximum(diagonal, 1e-300)).tocsr() @ matrix.T + sparse.diags_array(
-            precision.slack
-        )
-        super().__init__(precision, BlockDiagonal(lumped, schur))
+        self._blocks = BlockDiagonal(lumped, matrix, diagonal, precision.slack)
+        super().__init__(precision, self._blocks)
         # The modes that hold most of the variance are about as few as the areas, and must converge too.
         self._loosest = 2 * DRAW_TOLERANCE * np.sqrt(moderate.size / precision.size)
         self._is_fixed = ~precision.is_free[:, None]
@@ -145,4 +160,11 @@ class AreaSolver(Solver):
         return x
 
     def solve(self, rhs: Batch, tolerance: float, depth: int = 0, x: Batch | None = None) -> Solution:
-        return self._solved(rhs, relative=min(tolerance, self._loosest), slowest=self._slowest or 1.0, x=x)
+        slowest = self._slowest or 1.0
+        if tolerance >= self._loosest or x is not None:
+            return self._solved(rhs, relative=min(tolerance, self._loosest), slowest=slowest, x=x)
+        # The mean of a polygon that was given then takes no step.
+        allowed, x = tolerance * abs(dot(rhs, self._blocks.apply(rhs))) ** 0.5, self._blocks.multipliers(rhs)
+        return self._solved(
+            blend(rhs, 1, -1, self.precision.times(x)), absolute=allowed, slowest=slowest, x=x
+        )

@@ -32,7 +32,7 @@ def minres(
     earlier, update, earlier_update = (zero_rows(residual) for _ in range(3))
     earlier_norm, rotations, columns = 1.0, [(1.0, 0.0)] * 2, list[tuple[float, float]]()
     for step in steps:
-        if norm == 0:
+        if norm == 0 or (step == 0 and norm <= slowest * absolute):
             return Solution(x, slowest, step)
         image = multiply(direction)
         diagonal = dot(image, direction) / norm**2
