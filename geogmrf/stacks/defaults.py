@@ -4,6 +4,8 @@
 # spans. The finest level's are narrower if the raster would have fewer than MIN_BLOCKS. Another's take the
 # first of the narrower widths that leaves it AMPLE_CONTRASTS.
 CONTRAST_BLOCK, MIN_BLOCKS, NARROWER_BLOCKS, AMPLE_CONTRASTS = 3, 200, (2, 1.5, 1), 50
+# Single cells stand in for fewer than MIN_BLOCKS shared blocks, if they go together less by at most this.
+CELL_NUGGET = 0.2
 # Gaps are scattered if whole blocks hold less than the first share of data that fill the second of theirs.
 MIN_WHOLE_SHARE, DENSE_SHARE = 0.25, 0.4
 # A block's mean counts if it has this share of its cells, times the square of the share that its slice's
@@ -22,8 +24,10 @@ PLACE_COUNT = 6
 VALUES_PER_COVARIATE = 10
 # A row is no evidence of coupling if its known noise is so many times the usual, and above the data's spread.
 SWAMPING_RATIO = 2.0
-# A slice's contrasts count if their variance exceeds that of its known noise by so many standard errors.
+# Contrasts show the field if their variance exceeds that of the known noise by so many standard errors.
 FIELD_STANDARD_ERRORS = 3.0
+# A slice is left out of the fit if the field's share of its finest contrasts is below this times another's.
+CLEAR_SHARE = 0.25
 # Taking the noise out leaves every combination of slices this share of what the curve in the lag gives it.
 LEAST_DENOISED = 0.3
 # A slice that shows no variance takes that of so many near ones.
