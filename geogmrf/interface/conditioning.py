@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from geogmrf.inference.nugget import with_nugget, with_suspect_areas
+from geogmrf.interface.area_means import keeping_area_means
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
 from geogmrf.interface.options import Options, transformed
@@ -22,7 +23,7 @@ def conditioned(
 ) -> Posterior:
     source, options = options.opened(data, column)
     refuse_too_many_draws(n_draws, sum(one.values.size for one in source.slices))
-    found = inferred(source, source.slices, options)
+    found = inferred(source, source.slices, options, std_error)
     n_together = 1 if options.per_slice else len(source.slices)
     return Posterior(source, *found, n_together, options.seed, std_error, column, gives_cupy=holds_cupy(data))
 
@@ -36,15 +37,23 @@ class _Prepared(NamedTuple):
     readings: Readings | None
 
 
-def inferred(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
-    """``slices`` stand for the source's, in the data's own units."""
+def inferred(
+    source: Source, slices: Sequence[Observations], options: Options, std_error: float | None = None
+) -> Conditioned:
+    """``slices`` stand for the source's, in the data's own units.
+
+    With a ``std_error``, gridded polygons keep their means under a transform. Their own rows then err.
+    """
     options, scaled, trusted, readings = _prepared(source, slices, options)
     if readings is None:
-        found = _gaussian(source, trusted, options)
+        gaussian, found = trusted, _gaussian(source, trusted, options)
     else:
-        _, found = _reweighted(source, readings, options, _fitted(source, readings, options))
-        found = found._replace(field=readings.answers(found.field))
-    return found._replace(field=with_suspect_areas(found.field, scaled, trusted))
+        pseudo, found = _reweighted(source, readings, options, _fitted(source, readings, options))
+        gaussian = readings.standing_in(*pseudo)
+    if std_error is not None:
+        found = keeping_area_means(source, gaussian, options, found, std_error)
+    field = found.field if readings is None else readings.answers(found.field)
+    return found._replace(field=with_suspect_areas(field, scaled, trusted))
 
 
 def models_for(source: Source, options: Options) -> Sequence[DGMRF]:

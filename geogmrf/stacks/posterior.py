@@ -77,5 +77,6 @@ def concatenated(slices: Sequence[Observations], n_nodes: int) -> Observations:
         np.concatenate([one.row_noise for one in slices])
         if isinstance(first.noise_std, np.ndarray)
         else first.noise_std,
-        are_areas=first.are_areas,
+        first.footprints and first.footprints.repeated(len(slices), first.values.size),
+        first.are_areas,
     )
