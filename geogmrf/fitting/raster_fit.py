@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from geogmrf.fitting.contours import thinned_on_grid
 from geogmrf.fitting.neighbourhoods import N_GIVEN
 from geogmrf.fitting.newton import Derivatives, climb
 from geogmrf.fitting.raster_likelihood import CompositeLikelihood
@@ -37,6 +38,7 @@ def fit_raster(
     device: str,
 ) -> Model:
     """``slices`` are standardised. With ``layers=None`` the data choose between one and two."""
+    slices = [thinned_on_grid(grid, one) for one in slices]
     sets = observation_sets(grid, slices)
     problem = _Problem(
         grid,
