@@ -9,6 +9,8 @@ import geogmrf
 from benchmarks.common import DATA, print_table, timed, warm_up
 
 YEARS, HIDDEN_SHARE = 3, 0.2
+# GPBoost's fit on all areas takes over ten minutes.
+PEER_AREAS = 4000
 
 
 def admissions():
@@ -28,19 +30,27 @@ def deviance(counts, expected):
 
 
 def gpboost(areas):
-    """Vecchia with 20 neighbours and an exponential covariance."""
+    """Vecchia with 20 neighbours and an exponential covariance, fitted on a band, predicting from all."""
     from gpboost import GPModel
 
     xy, seen = areas.centroid.get_coordinates().to_numpy() / 1e5, areas.cases.notna().to_numpy()
-    model = GPModel(
-        gp_coords=xy[seen],
-        likelihood="poisson",
-        cov_function="exponential",
-        gp_approx="vecchia",
-        num_neighbors=20,
-    )
-    model.fit(y=areas.cases[seen].to_numpy(), X=np.ones((seen.sum(), 1)))
-    return model.predict(gp_coords_pred=xy[~seen], X_pred=np.ones(((~seen).sum(), 1)), predict_var=True)["mu"]
+    settings = {
+        "likelihood": "poisson",
+        "cov_function": "exponential",
+        "gp_approx": "vecchia",
+        "num_neighbors": 20,
+    }
+    y, known = areas.cases[seen].to_numpy(), xy[seen]
+    band = np.argsort(abs(known[:, 1] - np.median(known[:, 1])))[:PEER_AREAS]
+    fitted = GPModel(gp_coords=known[band], **settings).fit(y=y[band], X=np.ones((band.size, 1)))
+    level = np.ravel(fitted.get_coef(format_pandas=False))[0]
+    return GPModel(gp_coords=known, **settings).predict(
+        y=y,
+        gp_coords_pred=xy[~seen],
+        cov_pars=np.ravel(fitted.get_cov_pars(format_pandas=False))[:2],
+        offset=np.full(y.size, level),
+        offset_pred=np.full((~seen).sum(), level),
+    )["mu"]
 
 
 def counts(areas, with_peer=True):
@@ -61,7 +71,7 @@ def totals(areas):
     areas = areas.assign(density=areas.cases / areas.geometry.area)
     for name, keywords in (
         ("densities", {"column": "density"}),
-        ('densities, "sqrt"', {"column": "density", "transform": "sqrt"}),
+        ("counts", {"column": "cases", "exposure": YEARS}),
     ):
         table = geogmrf.condition(areas, **keywords).regional_total(regions)
         is_covered = regions.truth.between(table.lower, table.upper)
