@@ -7,6 +7,7 @@ from scipy import sparse
 
 from geogmrf.geometry.network import Network
 from geogmrf.model.observations import Observations
+from geogmrf.stacks.posterior import concatenated
 
 # A long series is fitted on an even spread of slices with about this many nodes in all.
 MAX_NODES = 5000
@@ -18,9 +19,4 @@ def disjoint_copies(network: Network, slices: Sequence[Observations]) -> tuple[N
     chosen = [max((slices[i] for i in part), key=lambda one: np.isfinite(one.values).sum()) for part in parts]
     adjacency = sparse.csr_array(sparse.block_diag([network.adjacency] * len(chosen)))
     domain = None if network.domain is None else np.tile(network.domain, len(chosen))
-    return Network(adjacency, domain), Observations(
-        np.concatenate([one.values for one in chosen]),
-        np.concatenate([one.row_nodes + i * network.n_nodes for i, one in enumerate(chosen)]),
-        None if slices[0].covariates is None else np.concatenate([one.row_covariates for one in chosen]),
-        None if slices[0].noise_std is None else np.concatenate([one.row_noise for one in chosen]),
-    )
+    return Network(adjacency, domain), concatenated(chosen, network.n_nodes)

@@ -68,13 +68,13 @@ def coupled_posterior(
 
 
 def concatenated(slices: Sequence[Observations], n_nodes: int) -> Observations:
+    """The slices as one field, each on its own copy of ``n_nodes`` nodes. They have the same rows."""
     first = slices[0]
+    is_one_noise = all(np.ndim(one.noise_std) == 0 and one.noise_std == first.noise_std for one in slices)
     shifts = n_nodes * np.arange(len(slices))[:, None]
     return Observations(
         np.concatenate([one.values for one in slices]),
         None if first.nodes is None else (shifts + first.nodes).ravel(),
         None if first.covariates is None else np.vstack([one.row_covariates for one in slices]),
-        np.concatenate([one.row_noise for one in slices])
-        if isinstance(first.noise_std, np.ndarray)
-        else first.noise_std,
+        first.noise_std if is_one_noise else np.concatenate([one.row_noise for one in slices]),
     )
