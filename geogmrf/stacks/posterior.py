@@ -70,7 +70,9 @@ def coupled_posterior(
 def concatenated(slices: Sequence[Observations], n_nodes: int) -> Observations:
     """The slices as one field, each on its own copy of ``n_nodes`` nodes. They have the same rows."""
     first = slices[0]
-    is_one_noise = all(np.ndim(one.noise_std) == 0 and one.noise_std == first.noise_std for one in slices)
+    is_one_noise = not any(
+        isinstance(one.noise_std, np.ndarray) or one.noise_std != first.noise_std for one in slices
+    )
     shifts = n_nodes * np.arange(len(slices))[:, None]
     return Observations(
         np.concatenate([one.values for one in slices]),
