@@ -1,5 +1,7 @@
 """A stack's solver and variance, on given covariances between slices: against dense algebra, and in steps."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -140,6 +142,23 @@ def test_empty_slices_are_left_out_of_the_solve_and_drawn_with_their_variance():
     rhs = solver.precision.perturbation(0, range(1)).astype(np.float64)
     iterated = Solver(solver.precision, solver.preconditioner).solve(rhs.copy(), 1e-5).x
     np.testing.assert_allclose(solver.solve(rhs, 1e-5).x, iterated, atol=1e-2)
+
+
+def test_an_empty_slice_keeps_the_mean_that_a_bias_gives_the_prior():
+    gaps = gaps_of("moving", 3)
+    gaps[2] = True
+    posterior, one, roots = posterior_of(gaps)
+    bias = np.random.default_rng(0).normal(size=one.n_fine)
+    one = replace(one, levels=[replace(one.levels[0], bias=bias), *one.levels[1:]])
+    slices = [*map(Observations, posterior.observations.values.reshape(3, -1))]
+    solved, eliminated = (
+        coupled_posterior(posterior.model, one, roots, np.ones(3), slices, is_empty=own).mean.reshape(3, -1)[
+            2
+        ]
+        for own in (None, gaps.all(axis=1))
+    )
+    # Only the date's level is modelled differently.
+    assert np.std(eliminated - solved) < 0.05 * np.std(solved - posterior.mean.reshape(3, -1)[2])
 
 
 def test_the_gpu_agrees(cupy):
