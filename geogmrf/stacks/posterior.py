@@ -79,4 +79,5 @@ def concatenated(slices: Sequence[Observations], n_nodes: int) -> Observations:
         None if first.nodes is None else (shifts + first.nodes).ravel(),
         None if first.covariates is None else np.vstack([one.row_covariates for one in slices]),
         first.noise_std if is_one_noise else np.concatenate([one.row_noise for one in slices]),
+        first.footprints and first.footprints.repeated(len(slices), first.values.size),
     )

@@ -1,6 +1,7 @@
 """Solves with a stack's precision, preconditioned by multigrid cycles for combinations of its slices."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from geogmrf.kernels.device import Batch
 from geogmrf.kernels.sparse import Sparse
 from geogmrf.model.precision import Precision
 from geogmrf.model.prior import Prior
+from geogmrf.model.terms import STATION_STREAM, first_site
 from geogmrf.solvers.cg import MAX_ITERATIONS, Solution
 from geogmrf.solvers.multigrid import Preconditioner
 from geogmrf.stacks.bases import decoupling_basis, slow_combinations
@@ -68,9 +70,11 @@ class JointSolver(Solver):
     ) -> None:
         device, data = apart.device, Data.of(apart)
         *precisions, trend = (sparse.csr_array(root.T @ root) for root in roots)
-        basis = decoupling_basis(
-            precisions, trend, device.get(data.nodes.precision).reshape(order.size, -1), order
-        )
+        seen = data.nodes.precision
+        for term in data.linear:
+            if isinstance(term.sites, int) and term.sites == first_site(STATION_STREAM):
+                seen = seen + replace(term.matrix, data=term.matrix.data**2).T @ device.xp.ones(term.n_rows)
+        basis = decoupling_basis(precisions, trend, device.get(seen).reshape(order.size, -1), order)
         slow = basis.columns @ slow_combinations(
             [basis.columns.T @ own @ basis.columns for own in precisions], order
         )
