@@ -68,15 +68,17 @@ def coupled_posterior(
 
 
 def concatenated(slices: Sequence[Observations], n_nodes: int) -> Observations:
+    """The slices as one field, each on its own copy of ``n_nodes`` nodes. They have the same rows."""
     first = slices[0]
+    is_one_noise = not any(
+        isinstance(one.noise_std, np.ndarray) or one.noise_std != first.noise_std for one in slices
+    )
     shifts = n_nodes * np.arange(len(slices))[:, None]
     return Observations(
         np.concatenate([one.values for one in slices]),
         None if first.nodes is None else (shifts + first.nodes).ravel(),
         None if first.covariates is None else np.vstack([one.row_covariates for one in slices]),
-        np.concatenate([one.row_noise for one in slices])
-        if isinstance(first.noise_std, np.ndarray)
-        else first.noise_std,
+        first.noise_std if is_one_noise else np.concatenate([one.row_noise for one in slices]),
         first.footprints and first.footprints.repeated(len(slices), first.values.size),
         first.are_areas,
     )
