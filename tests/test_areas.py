@@ -52,6 +52,18 @@ def test_against_dense_algebra(known):
     np.testing.assert_allclose(posterior.sample(800).iloc[:, :800].std(axis=1), std, 0.12, 1e-3)
 
 
+def test_the_rows_of_one_polygon_share_its_value():
+    table = districts(8)
+    first = table.dropna().iloc[[0, 0]]
+    table = pd.concat([table, first.assign(value=[first.value.iloc[0] + 2, np.nan])], ignore_index=True)
+    rows = [first.index[0], 64, 65]
+    np.testing.assert_allclose(
+        geogmrf.interpolate(table, "value").posterior_mean[rows], first.value.iloc[0] + 1
+    )
+    draws = geogmrf.simulate(table, "value", noise_std=0.5, n=2).loc[rows, ["draw_0", "draw_1"]]
+    np.testing.assert_allclose(draws, draws.iloc[[0, 0, 0]], 1e-12)
+
+
 def test_own_variation_is_fitted_beside_known_noise():
     table = districts(32)
     table["value"] += 0.5 * np.random.default_rng(5).standard_normal(len(table))

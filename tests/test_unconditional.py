@@ -81,8 +81,8 @@ def test_points_have_the_variogram_of_their_model():
     first, *others = draws.filter(like="draw").to_numpy()
     np.testing.assert_allclose(np.mean((others - first) ** 2, 1) / 2, model.variogram(10, [90, 0]), 0.1)
     assert first.mean() == pytest.approx(5, abs=0.15)
-    with pytest.raises(ValueError, match="range in m"):
-        geogmrf.simulate_unconditional(model, table.to_crs(4326))
+    with pytest.raises(ValueError, match="ranges in m"):
+        geogmrf.simulate_unconditional(model, table.to_crs(3857))
     with pytest.raises(ValueError, match="only points"):
         geogmrf.simulate_unconditional(model, smooth())
 

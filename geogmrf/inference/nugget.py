@@ -3,6 +3,7 @@
 An area's value is u = x + e, with the field x and an independent nugget e, and is measured with known noise
 or none. The solver sees x, with both as its noise. With k the nugget's share of that noise's variance, a
 measurement y gives u = x + k (y - x), give or take the part of e that it cannot tell from the noise.
+The rows of one area share e, and count as their weighted mean.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from geogmrf.inference.rowwise import Rule, pinning, rowwise
 from geogmrf.inference.slice_posterior import Rows, Slice
-from geogmrf.model.observations import Observations
+from geogmrf.model.observations import Observations, Pooling
 
 
 def with_nugget(field: Slice, slices: Sequence[Observations]) -> Slice:
@@ -19,7 +20,10 @@ def with_nugget(field: Slice, slices: Sequence[Observations]) -> Slice:
     if not slices[0].are_areas:
         return field
     values, known = np.hstack([[one.values, np.nan_to_num(one.row_noise)] for one in slices])
-    return rowwise(field, _rule, values, known)
+    nodes = slices[0].row_nodes
+    return rowwise(
+        field, _rule, values, known, np.add.outer((nodes.max() + 1) * np.arange(len(slices)), nodes).ravel()
+    )
 
 
 def with_suspect_areas(
@@ -35,7 +39,20 @@ def with_suspect_areas(
     return field if np.isnan(pins).all() else rowwise(field, pinning, np.concatenate(pins))
 
 
-def _rule(values: Rows, known_noise: Rows, total_noise: Rows) -> Rule:
-    is_seen, nugget = ~np.isnan(values), np.sqrt(np.maximum(total_noise**2 - known_noise**2, 0))
-    gain = np.where(is_seen, (known_noise / np.maximum(total_noise, 1e-300)) ** 2, 1)
-    return Rule(gain, (1 - gain) * np.nan_to_num(values), nugget * np.sqrt(gain), known_noise)
+def _rule(values: Rows, known_noise: Rows, nodes: Rows, before: Slice) -> Rule:
+    groups, seen = np.unique(nodes, return_inverse=True)[1], ~np.isnan(values)
+    (of_known, _), (of_total, means) = (
+        Pooling.of(groups[seen], groups.size, np.maximum(noise[seen], 1e-50) ** -2)
+        for noise in (known_noise, before.noise_std)
+    )
+    is_measured = of_total[groups] > 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gain = np.where(is_measured, (of_total / of_known)[groups], 1)
+        nugget = np.where(
+            is_measured, (1 / of_total - 1 / of_known)[groups], before.noise_std**2 - known_noise**2
+        )
+    mean = np.nan_to_num(before.mean)
+    measured = np.where(seen, values, mean)
+    # Written so that a lone row gets its own value to the last bit.
+    measured += (means @ (values - mean)[seen])[groups] - (measured - mean)
+    return Rule(gain, (1 - gain) * measured, np.sqrt(np.maximum(nugget, 0) * gain), known_noise, groups)

@@ -36,7 +36,7 @@ class Readout:
         """Those with footprints, and their part of H."""
         factors: Any = 1.0 if prior.noise_factors is None else prior.noise_factors[nodes]
         known = np.nan if observations.noise_std is None else observations.noise_std
-        known = np.hypot(known, model.noise_std * factors) if observations.are_areas else known
+        known = _with_nugget(observations, model.noise_std * factors) if observations.are_areas else known
         noise = np.where(np.isnan(known), model.noise_std * factors, known)
         self.noise_std: Floats = np.broadcast_to(noise, self.cells.shape)
         if (footprints := self._footprints) is not None:
@@ -91,3 +91,15 @@ class Readout:
         local = 1 / (matrix @ self._device.get(finest) ** -2 * self._cell_area**-1)
         stiffness = STIFFNESS * local * n_cells / self._spectrum.at(np.pi / np.sqrt(n_cells))
         return Areas(matrix, values, (self.noise_std[self.rows[chosen]] / self._model.scale) ** 2, stiffness)
+
+
+def _with_nugget(observations: Observations, nugget: Floats) -> Floats:
+    """Each row's noise. An area's rows share its nugget, so each takes it over its share of their weight."""
+    known, nodes, is_seen = (
+        np.nan_to_num(observations.row_noise),
+        observations.row_nodes,
+        ~np.isnan(observations.values),
+    )
+    weights = np.maximum(known, 1e-50) ** -2
+    shares = weights / np.maximum(np.bincount(nodes, weights * is_seen)[nodes], weights)
+    return np.hypot(known, nugget / np.sqrt(np.where(is_seen, shares, 1)))

@@ -19,16 +19,18 @@ class Rule(NamedTuple):
     offset: Rows
     own_std: Rows
     noise_std: Rows
+    groups: NDArray[np.intp] | None = None
+    """Rows of one group share their white noise. None: each has its own."""
 
 
-def pinning(pins: Rows, noise_std: Rows) -> Rule:
+def pinning(pins: Rows, before: Slice) -> Rule:
     """Rows take their pin, where that is not NaN."""
     is_free = np.isnan(pins)
-    return Rule(1.0 * is_free, np.where(is_free, 0, pins), np.zeros(1), noise_std * is_free)
+    return Rule(1.0 * is_free, np.where(is_free, 0, pins), np.zeros(1), before.noise_std * is_free)
 
 
 def rowwise(whole: Slice, rule: Callable[..., Rule], *columns: Rows) -> Slice:
-    """``rule`` takes the ``columns`` and the present noise of some rows. Independent slices stay so."""
+    """``rule`` takes the ``columns`` and the present posterior of some rows. Independent slices stay so."""
     if not isinstance(whole, Independent):
         return Rowwise(whole, partial(rule, *columns))
     parts = zip(whole.slices, *(np.split(column, len(whole.slices)) for column in columns), strict=True)
@@ -38,12 +40,16 @@ def rowwise(whole: Slice, rule: Callable[..., Rule], *columns: Rows) -> Slice:
 
 
 class Rowwise:
-    def __init__(self, before: Slice, rule: Callable[[Rows], Rule], number: int = 0) -> None:
+    def __init__(self, before: Slice, rule: Callable[[Slice], Rule], number: int = 0) -> None:
         self._before, self._rule_for, self._number = before, rule, number
 
     @cached_property
     def _rule(self) -> Rule:
-        return self._rule_for(self._before.noise_std)
+        return self._rule_for(self._before)
+
+    @cached_property
+    def _groups(self) -> NDArray[np.intp]:
+        return np.arange(self._rule.gain.size) if self._rule.groups is None else self._rule.groups
 
     @cached_property
     def mean(self) -> Rows:
@@ -64,7 +70,7 @@ class Rowwise:
         varied = self._rule.gain * draws
         if self._rule.own_std.any():
             rng = np.random.default_rng([seed, self._number, draws.shape[1]])
-            varied += self._rule.own_std * rng.standard_normal(draws.shape)
+            varied += self._rule.own_std * rng.standard_normal(draws.shape)[:, self._groups]
         return varied
 
     @property
@@ -75,5 +81,6 @@ class Rowwise:
         return self._varied(self._before.draws(n, seed), seed) + self._rule.offset
 
     def covariance(self, weights: Rows) -> Rows:
-        gain, own = self._rule.gain, self._rule.own_std**2
-        return (gain * self._before.covariance((gain * weights.T).T).T + own * weights.T).T
+        gain, own, sums = self._rule.gain, self._rule.own_std, np.zeros(weights.shape)
+        np.add.at(sums, self._groups, (own * weights.T).T)
+        return (gain * self._before.covariance((gain * weights.T).T).T + own * sums[self._groups].T).T

@@ -165,5 +165,6 @@ def readings_of(space: Space, slices: Sequence[Observations], transform: Transfo
     return Bounded(slices, transform) if is_bounded else None
 
 
-def _pinned(pins: Rows, known_noise: Rows, noise_std: Rows) -> Rule:
-    return pinning(pins, np.where(np.isnan(known_noise), noise_std, known_noise))
+def _pinned(pins: Rows, known_noise: Rows, before: Slice) -> Rule:
+    rule = pinning(pins, before)
+    return rule._replace(noise_std=np.where(np.isnan(known_noise), rule.noise_std, known_noise))
