@@ -31,6 +31,7 @@ class GMRFAccessor:
     simulate = _Function()
     cross_validate = _Function()
     variogram = _Function()
+    suspects = _Function()
     describe = _Function()
     plot = _Function()
     explore = _Function()

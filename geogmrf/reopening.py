@@ -1,5 +1,6 @@
 """From a result back to its posterior."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -87,6 +88,10 @@ def _repeated(result: xr.Dataset, model: DGMRF) -> Posterior | None:
         posterior = repeat()
     if checksums is None and not _agrees(result, posterior):
         return None
+    # Its model was given to this repeat, but perhaps not to the fill.
+    posterior = replace(
+        posterior, notes={key: attributes[key] for key in posterior.notes if key in attributes}
+    )
     source = posterior.source
     assert isinstance(source, RasterSource)
     positions = [axis.positions for axis in stack_axes(source.stack)]

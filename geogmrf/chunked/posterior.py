@@ -16,6 +16,7 @@ from geogmrf.chunked.reweighting import Reweighted
 from geogmrf.chunked.source import ChunkedRaster
 from geogmrf.chunked.tile import Job
 from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.interface.notes import UNCOUNTED, request_notes
 from geogmrf.interface.options import Options
 from geogmrf.interface.posterior import STD_ERROR, only_model
 from geogmrf.io.counts import naming_exposure, raster_of_rates
@@ -78,6 +79,9 @@ class ChunkedPosterior:
             column=self._column,
             grid_shape=source.grid.shape,
         )
+        result.attrs |= request_notes(self._options) | {"geogmrf_chunked": 1}
+        if self._options.screen and not are_counts:
+            result.attrs["geogmrf_screened"] = UNCOUNTED
         if source.n_slices > 1 and not self._options.per_slice:
             result.attrs["geogmrf_slices_together"] = source.n_slices
         if channels.covariate_names:

@@ -2,8 +2,10 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Any
 
 from geogmrf import __version__
 from geogmrf.cli import demo, fill, interrupts
@@ -27,7 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(_with_nodata_joined(sys.argv[1:] if argv is None else argv))
 
     try:
-        with interrupts.handled(), watching(lambda *progress: None) if arguments.quiet else nullcontext():
+        with (
+            interrupts.handled(),
+            watching(lambda *progress: None) if arguments.quiet else nullcontext(),
+            warnings.catch_warnings(),
+        ):
+            warnings.showwarning = _show_warning
             arguments.run(arguments)
     except KeyboardInterrupt:
         print("geogmrf: interrupted", file=sys.stderr)
@@ -38,6 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"geogmrf: error: {one_line(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"geogmrf: warning: {one_line(message)}", file=sys.stderr)
 
 
 def _with_nodata_joined(words: Sequence[str]) -> list[str]:

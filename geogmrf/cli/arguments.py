@@ -2,9 +2,12 @@
 
 import argparse
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from geogmrf.transforms import get_transform
 
 CSV_OPTIONS = ("separator", "decimal", "skip_rows")
 
@@ -22,6 +25,14 @@ class _Once(argparse.Action):
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _transform(text: str) -> str:
+    try:
+        get_transform(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is none of log, sqrt and logit") from None
+    return text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,11 +69,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VALUE",
         help="a value that marks gaps and is not declared",
     )
-    data("--noise-std", type=float, metavar="STD", help="known measurement noise")
-    data("--transform", choices=["log", "sqrt", "logit"], help="for skewed or bounded data")
+    data(
+        "--noise-std",
+        action=_Once,
+        metavar="STD",
+        help="known measurement noise: a column, a variable, a raster file or a number",
+    )
+    data(
+        "--exposure",
+        action=_Once,
+        metavar="NAME",
+        help="take the values as counts among so many, and fill their rate; given as --noise-std is",
+    )
+    data("--transform", type=_transform, metavar="{log,sqrt,logit}", help="for skewed or bounded data")
+    data("--no-screen", dest="screen", action="store_false", help="trust values that look wrong")
 
     table = parser.add_argument_group("tables").add_argument
-    table("--grid", metavar="SIZE", help="predict points on a raster: a cell size, or a template file")
+    table(
+        "--grid",
+        metavar="SIZE",
+        help="predict points or polygons on a raster: a cell size, or a template file",
+    )
     table("--time", action=_Once, metavar="NAME", help="the column of dates, to fill each place on each date")
     table("--pool-dates", action="store_true", help="make one map of the rows of all dates")
     table("--layer", action=_Once, help="the layer of a GeoPackage that has several")
@@ -87,6 +114,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model("--device", choices=["cpu", "cuda"])
 
 
+def per_value(
+    arguments: argparse.Namespace, own: Callable[[str], Any], other: Callable[[str, str], Any]
+) -> dict[str, Any]:
+    """The noise and the exposure. A name that ``own`` finds, such as "2020", comes before a number.
+
+    ``other`` takes what is neither, and its option.
+    """
+
+    def resolved(text: str, option: str) -> Any:
+        if (found := own(text)) is not None:
+            return found
+        with suppress(ValueError):
+            return float(text)
+        return other(text, option)
+
+    given = {name: getattr(arguments, name) for name in ("noise_std", "exposure")}
+    return {name: resolved(text, _option(name)) for name, text in given.items() if text is not None}
+
+
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def refuse_gdal_name(path: Path) -> None:
     """Such a name hides which files are read, and so must not be replaced."""
     if not path.exists() and re.match(r"\w{2,}:|/vsi", path.as_posix()):
@@ -99,4 +149,4 @@ def refuse_gdal_name(path: Path) -> None:
 def refuse_options(arguments: argparse.Namespace, names: Iterable[str], applies_to: str) -> None:
     for name in names:
         if (value := getattr(arguments, name)) is not None and value is not False:
-            raise ValueError(f"--{name.replace('_', '-')} applies only to {applies_to}. Leave it out.")
+            raise ValueError(f"{_option(name)} applies only to {applies_to}. Leave it out.")

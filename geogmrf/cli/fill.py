@@ -22,7 +22,7 @@ _RASTER_SUFFIXES = (".tif", ".tiff", ".nc", ".nc4", ".zarr")
 _TABLE_SUFFIXES = (".gpkg", ".geojson", ".csv")
 _PASSED_ON = (
     "transform",
-    "noise_std",
+    "screen",
     "layers",
     "levels",
     "trend",
@@ -48,7 +48,8 @@ def _fill(arguments: argparse.Namespace, inputs: "Inputs") -> None:
     keywords = {name: getattr(arguments, name) for name in _PASSED_ON}
     keywords["model"] = arguments.model and geogmrf.load(arguments.model)
     # The mean of transformed data depends on the std.
-    if arguments.no_std and not (arguments.transform or (arguments.model and keywords["model"].transform)):
+    transform = arguments.transform or (arguments.model and keywords["model"].transform)
+    if arguments.no_std and not (transform or arguments.exposure):
         refuse_options(
             arguments, ["std_error"], "a fill with stds or a transform, and --no-std turns stds off"
         )

@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 
 from geogmrf.cli import geotiff, large, rasters, table_output, tables
-from geogmrf.cli.arguments import CSV_OPTIONS, refuse_gdal_name, refuse_options
+from geogmrf.cli.arguments import CSV_OPTIONS, per_value, refuse_gdal_name, refuse_options
 from geogmrf.cli.geotiff_layout import layout_of
 from geogmrf.cli.raster_files import RasterFile, open_raster
 from geogmrf.io.datasets import from_dataset, raster_names
@@ -84,6 +84,10 @@ def _raster_job(arguments: argparse.Namespace, source: RasterFile, inputs: Input
         return text if text in dataset else source.find(text)
 
     companions = _companions(arguments, own, arguments.layer, inputs)
+    companions |= per_value(arguments, own, lambda text, _: _raster_file(Path(text), inputs).only_raster())
+    for text in filter(None, (arguments.exposure, arguments.noise_std)):
+        if source.answers_to(arguments.variable) and own(text) is not None:
+            raise ValueError(f"The band {text!r} would itself be filled. Choose another with --variable.")
     is_geotiff = geotiff.is_geotiff(arguments.output)
     name = rasters.name_to_fill(dataset, variable, companions, is_geotiff or arguments.save_model is not None)
     if arguments.nodata is not None:
@@ -95,7 +99,8 @@ def _raster_job(arguments: argparse.Namespace, source: RasterFile, inputs: Input
                 "A GeoTIFF holds one variable. Choose it with --variable, or write .nc or .zarr."
             )
         raster = from_dataset(dataset, name, {})[0]
-        write = partial(geotiff.write, layout=layout_of(raster), units=raster.attrs.get("units"))
+        units = None if arguments.exposure else raster.attrs.get("units")
+        write = partial(geotiff.write, layout=layout_of(raster), units=units)
     data = large.in_chunks(dataset) if large.is_large(dataset, name, arguments.per_slice) else dataset
     return Job(data, name, companions, write)
 
@@ -114,7 +119,10 @@ def _gridded_stations_job(arguments: argparse.Namespace, source: RasterFile, inp
     name = from_dataset(dataset, name, {})[0].name
     if arguments.nodata is not None:
         rasters.declare_nodata(dataset, name, {}, arguments.nodata)
-    return Job(dataset, name, *_onto_grid(arguments, arguments.layer, inputs))
+    companions, write = _onto_grid(arguments, arguments.layer, inputs)
+    # The library refuses a name that the Dataset lacks.
+    companions |= per_value(arguments, lambda text: text if text in dataset else None, lambda text, _: text)
+    return Job(dataset, name, companions, write)
 
 
 def _table_job(arguments: argparse.Namespace, layers: tables.Layers, inputs: Inputs) -> Job:
@@ -123,15 +131,20 @@ def _table_job(arguments: argparse.Namespace, layers: tables.Layers, inputs: Inp
     else:
         refuse_options(arguments, ["pool_dates"], "a table without --time")
     table, frame = tables.read(arguments, layers)
-    time = {"time": False if arguments.pool_dates else arguments.time}
+    keywords = tables.per_row(arguments, table.fields.column_names)
+    keywords["time"] = False if arguments.pool_dates else arguments.time
     if arguments.grid is not None:
         companions, write = _onto_grid(arguments, None if layers else arguments.layer, inputs)
-        return Job(frame, arguments.variable, companions | time, write)
+        # Stations may have their own values of a raster covariate.
+        for name in {raster.name for raster in companions["covariates"] or ()} - set(frame):
+            if name in table.fields.column_names:
+                frame[name] = table.frame([name])[name]
+        return Job(frame, arguments.variable, companions | keywords, write)
     if not layers:
         refuse_options(arguments, ["layer"], "a file with layers")
     table_output.check_writable(table, arguments.output)
     companions = {"covariates": arguments.covariates}
-    return Job(frame, arguments.variable, companions | time, partial(table_output.write, table))
+    return Job(frame, arguments.variable, companions | keywords, partial(table_output.write, table))
 
 
 def _onto_grid(

@@ -1,8 +1,8 @@
-"""Put an error in one line, with its way out in the command line's terms."""
+"""Put an error or a warning in one line, with its way out in the command line's terms."""
 
 import re
 
-_KEYWORDS = ("domain", "grid", "model", "transform", "levels", "device", "noise_std", "std_error")
+_KEYWORDS = ("domain", "grid", "model", "transform", "levels", "device", "noise_std", "std_error", "exposure")
 
 # The library's advice, which is for Python, and what takes its place.
 _ADVICE = {
@@ -23,6 +23,10 @@ _ADVICE = {
     r" and method='likelihood'": "",
     r"layers, levels, trend and method": "--layers, --levels and --trend",
     r"per_slice=True": "--per-slice",
+    r" geogmrf\.suspects lists them\.": "",
+    r"screen=False": "--no-screen",
+    r"To insist on it, pass covariates=.*": "",
+    r"transform='(logit\(\S+\))'": r"--transform '\1'",
     r"Load the raster, fill": "Fill",
     # An example of a call adds nothing here.
     r"(, as in| with) (\(|[\w.]+\().*?\)(?=, (and|or) |\.( |$))": "",
@@ -38,9 +42,11 @@ def one_line(error: Exception) -> str:
         return f"{message}. Reading and writing files needs the extra: pip install 'geogmrf[geo]'."
     for pattern, advice in _ADVICE.items():
         message = re.sub(pattern, advice, message)
+    # The library names a table's rows by their index, which counts from 0.
+    message = re.sub(r" at (\d+)(?=(, [^;]+?)? \(about )", lambda at: f" in row {int(at[1]) + 1}", message)
     for keyword in _KEYWORDS:
         option = f"--{keyword.replace('_', '-')}"
         message = re.sub(rf"(?<![\w/'-]){keyword}=(?:'(\w+)')?", rf"{option} \1", message)
         if "_" in keyword:
             message = re.sub(rf"(?<![\w/'-]){keyword}\b", option, message)
-    return re.sub(r" +(?=[ ,]|\.( |$))", "", message)
+    return re.sub(r" +(?=[ ,]|\.( |$))", "", message).rstrip()

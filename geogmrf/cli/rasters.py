@@ -20,7 +20,7 @@ def name_to_fill(
         return variable
     name, *others = raster_names(dataset, companions)
     roles = [
-        part for part in (companions["domain"], *(companions["covariates"] or ())) if isinstance(part, str)
+        part for part in (*companions.values(), *(companions["covariates"] or ())) if isinstance(part, str)
     ]
     passed = [
         own

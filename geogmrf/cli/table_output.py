@@ -102,6 +102,8 @@ def _encoded(
         given = table.info.get("layer_metadata") or {}
         # What an earlier fill noted of itself is not true of this one.
         kept = {key: value for key, value in given.items() if not key.startswith("geogmrf_")}
+        if "geogmrf_exposure" in attributes:
+            kept.pop("units", None)  # Those of the counts.
         metadata = kept | {key: str(value) for key, value in attributes.items()}
     else:
         ids = ids if table.text_ids is None else table.text_ids

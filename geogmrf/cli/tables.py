@@ -4,6 +4,7 @@ import argparse
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,7 +16,7 @@ import pyogrio
 import pyproj
 
 from geogmrf.cli import archives, text
-from geogmrf.cli.arguments import CSV_OPTIONS, refuse_options
+from geogmrf.cli.arguments import CSV_OPTIONS, per_value, refuse_options
 from geogmrf.io.tables.columns import DEGREE_NAMES, numeric_column, position_columns
 from geogmrf.io.tables.dates import holds_dates
 
@@ -126,11 +127,8 @@ def read_shapes(path: Path, layer: str | None) -> geopandas.GeoDataFrame:
 
 def read(arguments: argparse.Namespace, layers: Layers) -> tuple[Table, geopandas.GeoDataFrame]:
     """The whole table, and the part of it that the fill takes."""
-    # On a grid the covariates are rasters, and otherwise columns.
-    covariates = [] if arguments.grid else arguments.covariates or []
-    used = [(arguments.variable, "--column"), *((name, "--covariates") for name in covariates)]
-    table = _read_layer(arguments, layers) if layers else _read_text(arguments, used)
-    frame = table.frame(_column(table.fields.column_names, *named) for named in used)
+    table = _read_layer(arguments, layers) if layers else _read_text(arguments)
+    frame = table.frame(_used_columns(arguments, table.fields.column_names))
     for name in _date_columns(table, arguments):
         if name not in frame:
             frame[name] = _series((table.fields if table.cells is None else table.cells)[name])
@@ -142,6 +140,21 @@ def read(arguments: argparse.Namespace, layers: Layers) -> tuple[Table, geopanda
         cells = frame[arguments.variable]
         frame[arguments.variable] = cells.mask(pd.to_numeric(cells, errors="coerce") == arguments.nodata)
     return table, frame
+
+
+def per_row(arguments: argparse.Namespace, names: list[str]) -> dict[str, Any]:
+    """The noise and the exposure, each a number or one of the columns ``names``."""
+    return per_value(arguments, lambda text: text if text in names else None, partial(_column, names))
+
+
+def _used_columns(arguments: argparse.Namespace, names: list[str]) -> list[str]:
+    # On a grid the covariates are rasters, and otherwise columns.
+    covariates = [] if arguments.grid else arguments.covariates or []
+    return [
+        _column(names, arguments.variable, "--column"),
+        *(_column(names, name, "--covariates") for name in covariates),
+        *(name for name in per_row(arguments, names).values() if isinstance(name, str)),
+    ]
 
 
 def _date_columns(table: Table, arguments: argparse.Namespace) -> list[str]:
@@ -207,11 +220,11 @@ def _read_text_ids(table: Table, path: Path, source: str) -> None:
         table.has_ids_as_field = not any("id" in (feature.get("properties") or ()) for feature in features)
 
 
-def _read_text(arguments: argparse.Namespace, used: list[tuple[str | None, str]]) -> Table:
+def _read_text(arguments: argparse.Namespace) -> Table:
     cells = text.read_cells(arguments)
     shapes = None if arguments.x or arguments.y else text.geometries(cells, arguments.crs)
     positions = list(_position_names(list(cells), arguments)) if shapes is None else []
-    numeric = [*positions, *(_column(list(cells), *named) for named in used)]
+    numeric = [*positions, *_used_columns(arguments, list(cells))]
     numbers = {name: text.numbers(cells[name], arguments.decimal) for name in numeric}
     if shapes is None:
         shapes = _points(numbers[positions[0]], numbers[positions[1]], arguments)

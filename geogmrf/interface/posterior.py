@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -19,7 +19,9 @@ from geogmrf.inference.parts import Independent, Part, selected
 from geogmrf.inference.slice_posterior import Rows, Slice, SolverSlot
 from geogmrf.inference.summaries import correlation_with, most_informative_row, weighted_sums
 from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.interface.notes import data_notes, suspect_notes
 from geogmrf.interface.options import check_count
+from geogmrf.interface.screening import Record
 from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.interface.what_if import with_count, with_measurement
 from geogmrf.io.base import Result, Source
@@ -99,6 +101,10 @@ class Posterior:
     n_added: int = 0
     """By ``with_observation``."""
     gives_cupy: bool = False
+    suspects: Sequence[Record] = ()
+    """The values that were screened out."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """What a result is to record of the request."""
 
     @cached_property
     def slices(self) -> Sequence[Slice]:
@@ -286,7 +292,11 @@ class Posterior:
         if not numbers:
             raise ValueError("That selects no slice.")
         whole = selected(self.whole, numbers, self._n_rows)
-        return replace(self, source=source, models=[self.models[i] for i in numbers], whole=whole)
+        suspects = [
+            (new, *one[1:]) for new, old in enumerate(numbers) for one in self.suspects if one[0] == old
+        ]
+        models = [self.models[i] for i in numbers]
+        return replace(self, source=source, models=models, whole=whole, suspects=suspects)
 
     def sel(self, method: str | None = None, **labels: Any) -> Self:
         """As ``isel``, but by label, as in ``sel(time="2020-03")``. ``method`` may be "nearest"."""
@@ -348,6 +358,9 @@ class Posterior:
             column=self.column,
             grid_shape=None if grid is None else grid.shape,
         )
+        attributes |= {**self.notes, **data_notes(self.source), **suspect_notes(self.source, self.suspects)}
+        if helpers := [name for name in self.source.covariate_names if name not in self.regressors]:
+            attributes["geogmrf_covariates_with_gaps"] = ", ".join(helpers)
         if self.n_together > 1:
             attributes["geogmrf_slices_together"] = self.n_together
         if self.regressors:

@@ -17,6 +17,8 @@ _LONG_NAMES = {
     "exceedance": "probability that {} exceeds the threshold",
     "correlation": "posterior correlation of {} with one place",
 }
+PER_EXPOSURE = ", per unit of exposure"
+"""Ends the long names of rates."""
 WITHOUT_UNITS = ("is_observed", "exceedance", "correlation")
 
 

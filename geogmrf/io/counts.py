@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from geogmrf.io.attributes import WITHOUT_UNITS
+from geogmrf.io.attributes import PER_EXPOSURE, WITHOUT_UNITS
 from geogmrf.io.base import Result, Source
 from geogmrf.io.rasters.source import RasterSource
 from geogmrf.model.observations import Floats, Observations
@@ -103,5 +103,5 @@ def _relabelled(result: xr.Dataset) -> xr.Dataset:
         if name not in WITHOUT_UNITS:
             array.attrs.pop("units", None)
             array.attrs.pop("standard_name", None)
-            array.attrs["long_name"] += ", per unit of exposure"
+            array.attrs["long_name"] += PER_EXPOSURE
     return result

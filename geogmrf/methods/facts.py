@@ -72,6 +72,10 @@ class Facts:
     def inputs(self) -> list[str]:
         return json.loads(self.attributes.get("geogmrf_other_inputs", "[]"))
 
+    def count(self, name: str) -> int:
+        """0 if the attribute is not there."""
+        return int(sum(self.numbers(name)))
+
     def numbers(self, name: str) -> list[float]:
         """An attribute, which may be a number, several, or their text. Empty if it is not there."""
         held = self.attributes.get(name, ())

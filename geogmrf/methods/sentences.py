@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from geogmrf.interface.notes import UNCOUNTED
 from geogmrf.methods.facts import Facts
 from geogmrf.model import point_defaults
 from geogmrf.transforms import get_transform
@@ -20,12 +21,12 @@ def _listed(words: list[str]) -> str:
 
 
 def _n_together(facts: Facts) -> int:
-    return int(sum(facts.numbers("geogmrf_slices_together")))
+    return facts.count("geogmrf_slices_together")
 
 
 def opening(facts: Facts) -> str:
-    name, units = facts.quantity.name, facts.quantity.units
-    subject = (name.removesuffix(", per unit of exposure") or "the data") + (f" ({units})" if units else "")
+    quantity = facts.quantity
+    subject = quantity.with_units("the " * quantity.is_rate + (quantity.name or "the data"))
     software = str(facts.attributes.get("source", "geogmrf")).partition(", from ")[0]
     action = (
         f"We mapped {subject} onto a grid" if facts.kind == "grid" else f"We filled the gaps in {subject}"
@@ -46,6 +47,27 @@ def extent(facts: Facts) -> str:
     if facts.kind == "grid":
         parts = [f"{observed:,} that hold a station"] * bool(observed) + [f"{filled:,} predicted"]
     return f"The result has {held}: {_listed(parts + [f'{empty:,} left empty'] * bool(empty))}."
+
+
+def footprints(facts: Facts) -> str:
+    n_stations, n_polygons = facts.count("geogmrf_stations"), facts.count("geogmrf_polygons")
+    said = [
+        f"The data came from {_counted(n_stations, 'station')}, each at its own position." * bool(n_stations),
+        f"The values of {_counted(n_polygons, 'polygon')} were taken as means over their areas."
+        * bool(n_polygons),
+    ]
+    return " ".join(filter(None, said))
+
+
+def screening(facts: Facts) -> str:
+    if str(facts.attributes.get("geogmrf_screened")) == UNCOUNTED:
+        subject = "Any isolated value"
+    elif count := facts.count("geogmrf_screened"):
+        subject = f"Of all the data, {_counted(count, 'isolated value')}"
+    else:
+        return ""
+    kept = "Such values are still reported as observed."
+    return f"{subject} that departed far from those around steered neither the fit nor the fill. {kept}"
 
 
 def added(facts: Facts) -> str:
@@ -113,9 +135,7 @@ def mean(facts: Facts) -> str:
     trends = {"constant": "a constant", "linear": "a linear trend"}
     trend = " or ".join(trends[name] for name in sorted({model.trend for model in facts.models}))
     if not (names := facts.attributes.get("covariates")):
-        return f"Its mean was {trend}." + " Covariates with gaps were offered for cokriging." * (
-            "covariates" in facts.inputs
-        )
+        return f"Its mean was {trend}."
     names = str(names).split(", ")
     effects, stds = (facts.numbers(f"covariate_coefficient{end}") for end in ("s", "_stds"))
     said = f"Its mean was {trend} plus a linear regression on {_listed(names)}."
@@ -128,6 +148,25 @@ def mean(facts: Facts) -> str:
     return f"{said} The effect of one unit{scale} (posterior mean ± standard deviation) was {_listed(each)}."
 
 
+def cokriging(facts: Facts) -> str:
+    names = str(facts.attributes.get("geogmrf_covariates_with_gaps", ""))
+    return f"Covariates with gaps ({names}) were offered for cokriging." * bool(names)
+
+
+def areas(facts: Facts) -> str:
+    if not facts.count("geogmrf_areas"):
+        return ""
+    size = ""
+    if len(facts.models) == 1 and not _n_together(facts):
+        size = f", with a standard deviation of {facts.models[0].noise_std:.3g}"
+        size += " on the modelled scale" * bool(facts.models[0].transform)
+    is_exact = not ({"exposure", "noise_std"} & set(facts.inputs) or any(facts.numbers("geogmrf_noise_std")))
+    return (
+        f"Each polygon also had independent variation of its own{size}, which counted as part of its value."
+        + " Observed values were taken as exact." * is_exact
+    )
+
+
 def noise(facts: Facts) -> str:
     if "exposure" in facts.inputs:
         return ""
@@ -137,6 +176,10 @@ def noise(facts: Facts) -> str:
         return f"{said} a given standard deviation of {known[0]:.3g}{carried}."
     if "noise_std" in facts.inputs:
         return f"{said} standard deviations given for individual observations{carried}."
+    if facts.count("geogmrf_areas") or (
+        facts.count("geogmrf_polygons") and not facts.count("geogmrf_stations")
+    ):
+        return ""
     if len(facts.models) > 1:
         return f"{said} its own standard deviation in each slice."
     scale = " on the modelled scale" * bool(model.transform)
@@ -155,7 +198,6 @@ def slices(facts: Facts) -> str:
 
 
 def fitting(facts: Facts) -> str:
-    """True of a model that was passed in too, so it does not name the data of the fit."""
     model = facts.models[0]
     if not model.history:
         return "The parameters were given, and held fixed."
@@ -169,7 +211,10 @@ def fitting(facts: Facts) -> str:
         criterion += ", under weak priors"
     else:
         criterion = "the restricted likelihood, or on a large graph an estimate of it"
-    return f"The parameters had been estimated by maximising {criterion}, and were then held fixed."
+    said = f"The parameters had been estimated by maximising {criterion}, and were then held fixed."
+    return said + " That fit was a separate step, and may have used other data." * facts.count(
+        "geogmrf_model_given"
+    )
 
 
 def inference(facts: Facts) -> str:
@@ -188,15 +233,14 @@ def inference(facts: Facts) -> str:
 
 
 def tiles(facts: Facts) -> str:
-    is_chunked = facts.is_lazy and facts.kind == "raster"
     return (
         "The raster was held in chunks, so if large it is solved in tiles, which approximate the posterior."
-        * is_chunked
+        * facts.count("geogmrf_chunked")
     )
 
 
 PARAGRAPHS: list[list[Callable[[Facts], str]]] = [
-    [opening, extent, added],
-    [counts, transform, censoring, field, roughness, mean, noise, slices],
+    [opening, extent, footprints, screening, added],
+    [counts, transform, censoring, field, roughness, mean, cokriging, areas, noise, slices],
     [fitting, inference, tiles],
 ]

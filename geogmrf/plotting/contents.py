@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from geogmrf.io.attributes import RESULT_NAMES, variable_attributes
+from geogmrf.io.attributes import PER_EXPOSURE, RESULT_NAMES, variable_attributes
 from geogmrf.io.base import Result
 from geogmrf.io.rasters.crs import select_raster
 from geogmrf.plotting.drawing.layout import Layout
@@ -26,6 +26,8 @@ class Quantity:
     units: str
     transform: Transform | None
     """None if the result has lost the record of how it was made."""
+    is_rate: bool = False
+    """Of counts, over their exposure."""
 
     def with_units(self, label: str) -> str:
         return f"{label} ({self.units})" if label and self.units else label or self.units
@@ -75,7 +77,10 @@ def quantity_in(result: Result, units: str | None = None) -> Quantity:
     # Every result records its seed, but only a transformed one its transform.
     is_recorded = {"geogmrf_seed", "geogmrf_transform"} & result.attrs.keys()
     transform = get_transform(result.attrs.get("geogmrf_transform")) if is_recorded else None
-    return Quantity(name, "" if units == "1" else units, transform)
+    if is_rate := "exposure" in str(result.attrs.get("geogmrf_other_inputs")):
+        name = f"rate of {name}" if name else "rate"
+        units = units or f"per unit of {result.attrs.get('geogmrf_exposure', 'exposure')}"
+    return Quantity(name, "" if units == "1" else units, transform, is_rate)
 
 
 def _filled_column(result: Result) -> str:
@@ -135,7 +140,7 @@ def _provenance(array: xr.DataArray) -> dict[str, Any]:
 
 
 def _long_name_pattern(name: str) -> str:
-    return variable_attributes(name, {"long_name": "(.*)"})["long_name"]
+    return variable_attributes(name, {"long_name": "(.*?)"})["long_name"] + f"(?:{PER_EXPOSURE})?"
 
 
 def _main_variable(result: xr.Dataset) -> str:
