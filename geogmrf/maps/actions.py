@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from geogmrf.maps.scenario import Measurement
-from geogmrf.maps.state import PROFILE, REGION, WHAT_IF, Point, ViewState
+from geogmrf.maps.state import EXACT, PROFILE, REGION, WHAT_IF, Point, ViewState
 from geogmrf.maps.store import Store
 from geogmrf.maps.views import obstacle
 from geogmrf.maps.wording import parse_number
@@ -54,6 +54,8 @@ def add(store: Store, measurement: Measurement, *, unless_last: bool = False) ->
         require(store.state, WHAT_IF)
         scenario = store.state.scenario
         if not (unless_last and measurement in scenario.measurements[-1:]):
+            if replace(store.state, position=measurement.position).is_exact(measurement.place):
+                raise ValueError(f"{EXACT} Choose a gap.")
             scenario = scenario.with_measurement(measurement)
             with store.lock:
                 store.update(scenario=scenario, views=_without_correlation(store.state))
@@ -66,7 +68,7 @@ def add_typed(store: Store) -> None:
     state = store.state
     if state.anchor is None:
         raise ValueError("No place with a value is selected. Click the map first.")
-    value = parse_number(state.typed_value, "The value")
+    value = parse_number(state.typed_value, "The rate" if state.scenario.quantity.is_rate else "The value")
     add(store, Measurement(state.position, state.anchor, value), unless_last=True)
 
 

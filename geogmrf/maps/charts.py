@@ -54,7 +54,8 @@ def _draw_field(ax: Axes, scenario: Scenario, x: Floats, table: pd.DataFrame) ->
         ax.plot(x, observed, ".", color=MARK_COLOURS["profile"], ms=size, label="observed")
     if "added" in table:
         ax.plot(x, table["added"], "o", mfc=MARK_COLOURS["added"], mec="0.1", ms=6, label="added")
-    if quantity.transform is LOG and (table.get("posterior_mean", table.get("filled")) > 0).any():
+    # A count of 0 has no place on a log axis.
+    if quantity.transform is LOG and table.filter(["posterior_mean", "filled"]).min(axis=None) > 0:
         ax.set_yscale("log")
     ax.set_ylabel(plain(quantity.units))
     ax.spines[["top", "right"]].set_visible(False)

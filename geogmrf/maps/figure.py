@@ -12,9 +12,10 @@ from geogmrf.maps.questions import series_question
 from geogmrf.maps.selection import profile
 from geogmrf.maps.state import ViewState
 from geogmrf.maps.views import map_layer, shown_views
-from geogmrf.plotting.axes import HALO, PRINT_DENSITY, aspect, draw_legend, draw_map
+from geogmrf.plotting.axes import HALO, PRINT_DENSITY, aspect, draw_legend, draw_map, draw_rings
 from geogmrf.plotting.coordinates import title_text
 from geogmrf.plotting.drawing.canvas import Canvas
+from geogmrf.plotting.drawing.projection import Projection
 from geogmrf.plotting.rendering import render
 from geogmrf.plotting.style import add_fallback_fonts, plain
 
@@ -43,7 +44,7 @@ def draw_view(figure: Figure, state: ViewState) -> Figure:
         picture = render(state.slice, map_layer(state, name), canvas, outlines_gaps=state.outlines_gaps)
         draw_map(ax, picture, viewport.bounds, layout, location="bottom", aspect=32, shrink=0.88, pad=0.03)
         for mark in marked:
-            _draw_mark(ax, mark, aspect(layout.projection))
+            _draw_mark(ax, mark, layout.projection)
         if side:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
@@ -62,9 +63,9 @@ def draw_view(figure: Figure, state: ViewState) -> Figure:
     return figure
 
 
-def _draw_mark(ax: Axes, mark: Mark, stretch: float) -> None:
-    x, y, colour = mark.vertices[:, 0], mark.vertices[:, 1] / stretch, MARK_COLOURS[mark.kind]
+def _draw_mark(ax: Axes, mark: Mark, projection: Projection) -> None:
+    (x, y), colour = mark.vertices.T, MARK_COLOURS[mark.kind]
     if len(x) > 1:
-        ax.plot(x, y, color=colour, lw=1.5, path_effects=HALO)
+        ax.plot(x, y / aspect(projection), color=colour, lw=1.5, path_effects=HALO)
     else:
-        ax.plot(x, y, "o", mfc="none", mec=colour, mew=1.5, ms=7, path_effects=HALO)
+        draw_rings(ax, mark.vertices, colour, projection)

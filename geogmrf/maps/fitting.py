@@ -23,14 +23,13 @@ def start_fit(store: Store, data: Any, column: Hashable | None, keywords: Mappin
 
 
 def _solve(store: Store, posterior: Posterior) -> None:
-    layers = len(posterior.models[0].levels[0].layers)
     stages: list[tuple[str, Callable[[], Result]]] = [
         ("Mean only so far.", lambda: without(posterior.result(std=False), STDS)),
         (
             "The std is rough so far.",
             partial(posterior.result, std_error=max(ROUGH_STD_ERROR, posterior.std_error)),
         ),
-        (f"Fitted with {layers} layer{'s' * (layers > 1)}.", posterior.result),
+        (_summary(posterior), posterior.result),
     ]
     before = store.state.scenario
     # A refit takes the old fit's place in one step, so that stopping it loses nothing.
@@ -42,6 +41,14 @@ def _solve(store: Store, posterior: Posterior) -> None:
                 state.scales, result=scenario.fitted, shown=scenario.slice_at(state.position), places=None
             )
             store.update(scenario=scenario, scales=scales, fit_summary=summary)
+
+
+def _summary(posterior: Posterior) -> str:
+    model, n_suspects = posterior.models[0], len(posterior.suspects)
+    layers = len(model.levels[0].layers)
+    kind = "a Matérn covariance" if model.is_continuous else f"{layers} layer{'s' * (layers > 1)}"
+    screened = f" Values that look wrong: {n_suspects:,}. Pass screen=False to use them." * bool(n_suspects)
+    return f"Fitted with {kind}.{screened}"
 
 
 def _added_back(scenario: Scenario, before: Scenario) -> Scenario:

@@ -1,4 +1,4 @@
-"""What is drawn over both maps: the selection, the traced lines and the added measurements."""
+"""What is drawn over both maps: the selection, the traced lines, suspects and added measurements."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from geogmrf.geometry.sphere import nearest_turn
 from geogmrf.maps.state import ViewState
+from geogmrf.plotting.axes import RING_COLOURS
 from geogmrf.plotting.drawing.viewport import Floats
 
 MARK_COLOURS = {
     "selected": "#00e5ff",
-    "added": "#ffffff",
+    **RING_COLOURS,
     "suggested": "#39ff6a",
     "profile": "#ff3d57",
     "region": "#ff9100",
@@ -30,8 +31,9 @@ def marks(state: ViewState) -> list[Mark]:
     for kind, place in (("selected", state.place), ("suggested", state.suggested)):
         if place is not None:
             found += [Mark(kind, path) for path in layout.footprints.outline(place)]
-    for one in state.scenario.measurements_at(state.position):
-        found.append(Mark("added", np.array([layout.projection.to_plane(*layout.position(one.place))])))
+    added = [one.place for one in state.scenario.measurements_at(state.position)]
+    for kind, places in (("suspect", state.slice.suspects), ("added", added)):
+        found += [Mark(kind, point[None]) for point in state.slice.positions(places)]
     return [_in_view(mark, state) for mark in found] if layout.projection.is_periodic else found
 
 

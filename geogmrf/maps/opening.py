@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geogmrf.interface.notes import request_notes
 from geogmrf.interface.options import Options
 from geogmrf.interface.posterior import Posterior
 from geogmrf.io.base import Result
@@ -65,5 +66,5 @@ def _observations(
     result = without(
         source.wrap({"filled": values, "is_observed": ~np.isnan(values)}), ["posterior_mean", *STDS]
     )
-    result.attrs["geogmrf_column"] = "" if column is None else column
+    result.attrs |= request_notes(options) | {"geogmrf_column": "" if column is None else column}
     return Opened(result, replace(quantity_in(result, units), transform=options.scale), unfitted=data)

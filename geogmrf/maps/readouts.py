@@ -5,9 +5,10 @@ import pandas as pd
 
 from geogmrf.maps.questions import region_question
 from geogmrf.maps.selection import reading
-from geogmrf.maps.state import INSPECT, PROFILE, REGION, WHAT_IF, ViewState
+from geogmrf.maps.state import EXACT, INSPECT, PROFILE, REGION, WHAT_IF, ViewState
 from geogmrf.maps.views import map_layer, obstacle, shown_views
 from geogmrf.maps.wording import estimate_text, number_text, rounded_text
+from geogmrf.plotting.contents import Quantity
 from geogmrf.plotting.coordinates import latitude_text, longitude_text
 
 _HINTS = {
@@ -36,10 +37,11 @@ def tool_text(state: ViewState) -> str:
     if reason := obstacle(state, state.tool):
         return reason
     if state.tool == REGION and (region := state.answer(region_question(state))) is not None:
-        return _region_text(region, state.scenario.quantity.units)
+        return _region_text(region, state.scenario.quantity)
     if state.tool in (INSPECT, WHAT_IF) and state.place is not None:
         lead = "Best next place" if state.place == state.suggested else "Selected"
-        return f"{lead}: {' · '.join(_place_texts(state, state.place))}"
+        is_settled = state.tool == WHAT_IF and state.is_exact(state.place)
+        return f"{lead}: {' · '.join(_place_texts(state, state.place))}" + f". {EXACT}" * is_settled
     if state.tool == INSPECT and state.scenario.series_dim is not None:
         return f"Click a place to plot it along {state.scenario.series_dim}."
     return _HINTS[state.tool]
@@ -58,7 +60,13 @@ def _place_texts(state: ViewState, place: int, most: int | None = None) -> list[
     observed = shown.observations(rows, exact=True) if shown.has("filled", "is_observed") else np.zeros(0)
     if listed := [f"{value:.6g}" for value in observed[~np.isnan(observed)]]:
         more = f" and {len(listed) - most} more" if most is not None and len(listed) > most else ""
-        texts.append(f"observed: {', '.join(listed[:most])}{more}")
+        lead = "observed rate" if state.scenario.quantity.is_rate else "observed"
+        texts.append(f"{lead}: {', '.join(listed[:most])}{more}")
+        texts += [
+            f"looks wrong (about {shown.suspects[row]:.4g} expected), so it did not inform other places"
+            for row in rows.tolist()
+            if row in shown.suspects
+        ]
     elif np.isnan(mean):
         texts.append("no value")
     elif shown.has("is_observed"):
@@ -68,9 +76,13 @@ def _place_texts(state: ViewState, place: int, most: int | None = None) -> list[
     return texts
 
 
-def _region_text(region: pd.Series, units: str) -> str:
+def _region_text(region: pd.Series, quantity: Quantity) -> str:
     if not region.get("area", region.get("exposure")) > 0:
         return "The region holds no values."
-    mean = estimate_text(region["posterior_mean"], region["posterior_std"], units)
+    mean = estimate_text(region["posterior_mean"], region["posterior_std"], quantity.units)
     lower, upper = (rounded_text(region[end], region["posterior_std"]) for end in ("lower", "upper"))
-    return f"Regional mean {mean} · 95% interval {lower} to {upper}"
+    text = f"Regional {'rate' if quantity.is_rate else 'mean'} {mean} · 95% interval {lower} to {upper}"
+    if "exposure" in region:
+        count, std = region[["posterior_mean", "posterior_std"]] * region["exposure"]
+        text += f" · expected count {estimate_text(count, std, '')}"
+    return text

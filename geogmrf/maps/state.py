@@ -15,6 +15,7 @@ from geogmrf.plotting.drawing.viewport import Viewport
 from geogmrf.plotting.slices import ResultSlice
 
 INSPECT, PROFILE, REGION, WHAT_IF = TOOLS = "Inspect", "Profile", "Region", "What if"
+EXACT = "The value here is known exactly, so it has no error to correlate and takes no measurement."
 THRESHOLD_STEPS = 200
 _REACH_IN_PIXELS = 9
 
@@ -96,6 +97,14 @@ class ViewState:
             return None
         has_value = np.isfinite(self.slice.variable("posterior_mean", np.array([self.place]), exact=True))
         return self.place if has_value.item() else None
+
+    def is_exact(self, place: int | None) -> bool:
+        """As an observed polygon is, or a place that read a bound. In a dry gap the std may round to 0 too."""
+        if place is None or not self.slice.has("posterior_std", "is_observed"):
+            return False
+        std, is_observed = self.slice.read(["posterior_std", "is_observed"], np.array([place]), exact=True)
+        is_added = any(one.place == place for one in self.scenario.measurements_at(self.position))
+        return bool(std == 0 and (is_observed == 1 or is_added))
 
     @property
     def suggested(self) -> Any:

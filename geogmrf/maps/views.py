@@ -11,7 +11,7 @@ from geogmrf.maps.wording import number_text, rounded_text
 from geogmrf.plotting.drawing.footprints import Ids
 from geogmrf.plotting.drawing.scales import CORRELATION, PROBABILITY, Scale
 from geogmrf.plotting.drawing.viewport import Floats
-from geogmrf.plotting.rendering import MapLayer, variable_layer
+from geogmrf.plotting.rendering import MapLayer, holds_no_data, variable_layer
 
 _MOMENTS = ("posterior_mean", "posterior_std")
 
@@ -44,6 +44,8 @@ def obstacle(state: ViewState, name: str) -> str:
         if state.fit_summary is not None:
             return f"{label} needs the fit to get further."
         return f"{label} needs {' and '.join(lacking)}, which this result lacks."
+    if name == "observations" and holds_no_data(scenario.fitted) and state.slice.has("posterior_mean"):
+        return "The observations are polygons, which the grid's cells do not hold."
     if name == "exceedance" and scenario.quantity.transform is None:
         return (
             f"{label} needs the transform, which this result has not kept. "
@@ -83,9 +85,12 @@ def map_layer(state: ViewState, name: str) -> MapLayer:
         label = f"{view.label} {number_text(state.threshold)} {quantity.units}".strip()
         return MapLayer(label, PROBABILITY, _worked_out(state, name))
     if name == "correlation":
-        return MapLayer(
-            view.label + ": click one" * (state.anchor is None), CORRELATION, _worked_out(state, name)
+        note = (
+            ": click one"
+            if state.anchor is None
+            else ": none, as it is known exactly" * state.is_exact(state.anchor)
         )
+        return MapLayer(view.label + note, CORRELATION, _worked_out(state, name))
     if name == "draw":
         return MapLayer(quantity.with_units(view.label), scales.value, _worked_out(state, name))
     scale: Scale = (

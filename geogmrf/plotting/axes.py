@@ -17,12 +17,14 @@ from geogmrf.plotting.coordinates import latitude_text, longitude_text
 from geogmrf.plotting.drawing.canvas import EMPTY_DOT, HATCH
 from geogmrf.plotting.drawing.layout import Layout
 from geogmrf.plotting.drawing.projection import Projection, mercator_latitude, mercator_y
-from geogmrf.plotting.drawing.viewport import Bounds
+from geogmrf.plotting.drawing.viewport import Bounds, Floats
 from geogmrf.plotting.rendering import SYMBOLS, Picture
 from geogmrf.plotting.style import plain
 
 PRINT_DENSITY = 3
 HALO = [patheffects.withStroke(linewidth=3, foreground="black")]
+RING_COLOURS = {"added": "#ffffff", "suspect": "#ff4fd8"}
+_RING: dict[str, Any] = {"ls": "", "marker": "o", "mfc": "none", "mew": 1.5, "ms": 9, "path_effects": HALO}
 _BACKGROUND = "0.88"
 _ROUND_STEPS = [1, 2, 5, 10]
 
@@ -47,6 +49,11 @@ def draw_map(ax: Axes, picture: Picture, bounds: Bounds, layout: Layout, **colou
     ).set_ticks(scale.fraction(scale.ticks()).tolist(), labels=[f"{tick:.7g}" for tick in scale.ticks()])
 
 
+def draw_rings(ax: Axes, points: Floats, colour: str, projection: Projection) -> None:
+    """``points`` are rows of (x, y) on the plane."""
+    ax.plot(points[:, 0], points[:, 1] / aspect(projection), color=colour, **_RING)
+
+
 def draw_legend(figure: Figure, symbols: Sequence[str]) -> None:
     if symbols := [symbol for symbol in SYMBOLS if symbol in symbols]:
         handles, labels = list(map(_handle, symbols)), [SYMBOLS[symbol] for symbol in symbols]
@@ -59,8 +66,8 @@ def _handle(symbol: str) -> Artist:
         return Patch(facecolor=paper, edgecolor=ink, hatch="/////")
     if symbol == "outline":
         return Patch(facecolor="0.6", edgecolor="white", path_effects=HALO)
-    if symbol == "added":
-        return Line2D([], [], ls="", marker="o", mfc="none", mec="white", path_effects=HALO)
+    if symbol in RING_COLOURS:
+        return Line2D([], [], color=RING_COLOURS[symbol], **_RING)
     colour = np.divide(EMPTY_DOT, 255).tolist() if symbol == "empty" else "0.6"
     return Line2D([], [], ls="", marker="D" if symbol in ("diamond", "empty") else "o", mfc=colour, mec="k")
 

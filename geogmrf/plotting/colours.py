@@ -55,7 +55,8 @@ class Scales:
 
     def _std_scale(self, stds: Floats) -> Scale:
         # Far from all data a std can dwarf the values, and would leave the rest of the map black.
-        usual = 2 * robust_limits(stds[self._is_informed])[1]
+        informed = stds[self._is_informed & (stds > 0)]
+        usual = 2 * robust_limits(informed)[1] if informed.size else 0
         telling = stds[stds <= max(float(np.ptp(robust_limits(self._informed_values))), usual)]
         return std_scale(telling if (telling > 0).any() else stds, is_log=self.value.spacing is LOG)
 
@@ -68,7 +69,14 @@ class Scales:
     def _informed_values(self) -> Floats:
         if "posterior_mean" not in self.result:
             return self._sample(["filled"])[0]
-        return self._moments["posterior_mean"][self._is_informed]
+        means = self._moments["posterior_mean"][self._is_informed]
+        # A polygon keeps a value that looks wrong, and among a few hundred that would set a limit.
+        wrong = (
+            self.shown.variable("filled", np.array([*self.shown.suspects]), True)
+            if self.shown.suspects
+            else []
+        )
+        return means[~np.isclose(means[:, None], wrong, 1e-5, 0).any(axis=1)]
 
     @cached_property
     def _is_informed(self) -> NDArray[np.bool_]:

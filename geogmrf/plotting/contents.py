@@ -77,9 +77,9 @@ def quantity_in(result: Result, units: str | None = None) -> Quantity:
     # Every result records its seed, but only a transformed one its transform.
     is_recorded = {"geogmrf_seed", "geogmrf_transform"} & result.attrs.keys()
     transform = get_transform(result.attrs.get("geogmrf_transform")) if is_recorded else None
-    if is_rate := "exposure" in str(result.attrs.get("geogmrf_other_inputs")):
+    if is_rate := "geogmrf_exposure" in result.attrs:
         name = f"rate of {name}" if name else "rate"
-        units = units or f"per unit of {result.attrs.get('geogmrf_exposure', 'exposure')}"
+        units = units or f"per unit of {result.attrs['geogmrf_exposure']}"
     return Quantity(name, "" if units == "1" else units, transform, is_rate)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from geogmrf.io.base import Result
 from geogmrf.plotting.contents import Quantity
 from geogmrf.plotting.drawing.canvas import Canvas, Pixels
 from geogmrf.plotting.drawing.footprints import NOWHERE, Ids
@@ -22,6 +23,7 @@ SYMBOLS = {
     "hatch": "no value",
     "outline": "filled gap",
     "added": "added measurement",
+    "suspect": "looks wrong, and was not used",
 }
 """What each symbol stands for."""
 _MOST_OUTLINED_GAPS = 200
@@ -81,6 +83,7 @@ def render(shown: ResultSlice, layer: MapLayer, canvas: Canvas, *, outlines_gaps
         "diamond": has_diamonds and not layer.leaves_gaps,
         "empty" if are_dots else "hatch": missing.any(),
         "outline": outlined is not None and outlined.any(),
+        "suspect": bool(shown.suspects),
     }
     return Picture(layer, pixels, canvas.viewport.density, tuple(symbol for symbol in used if used[symbol]))
 
@@ -89,6 +92,11 @@ def can_outline_gaps(shown: ResultSlice) -> bool:
     """Dots show what was observed by themselves."""
     has_dots = isinstance(shown.layout.footprints, Points) or shown.stations is not None
     return shown.has("filled", "is_observed") and not has_dots
+
+
+def holds_no_data(result: Result) -> bool:
+    """Polygons that were put on a grid are in none of its cells."""
+    return "geogmrf_polygons" in result.attrs and "geogmrf_stations" not in result.attrs
 
 
 def has_few_gaps(shown: ResultSlice) -> bool:

@@ -7,14 +7,14 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from geogmrf.io.devices import on_host
-from geogmrf.plotting.axes import PRINT_DENSITY, draw_legend, draw_map
+from geogmrf.plotting.axes import PRINT_DENSITY, RING_COLOURS, draw_legend, draw_map, draw_rings
 from geogmrf.plotting.colours import Scales
 from geogmrf.plotting.contents import layout_of, quantity_in, result_in
 from geogmrf.plotting.coordinates import title_text
 from geogmrf.plotting.drawing.canvas import Canvas
 from geogmrf.plotting.drawing.scales import Colouring
 from geogmrf.plotting.drawing.viewport import Viewport
-from geogmrf.plotting.rendering import has_few_gaps, render, variable_layer
+from geogmrf.plotting.rendering import has_few_gaps, holds_no_data, render, variable_layer
 from geogmrf.plotting.series import Series, Stack
 from geogmrf.plotting.slices import ResultSlice
 from geogmrf.plotting.style import add_fallback_fonts, new_figure, plain
@@ -46,6 +46,8 @@ def plot(
         shown = ResultSlice(layout, result)
     scales = Scales(quantity, Colouring(), result, shown)
     panels = {"Data": ("observations", scales.value), "Posterior mean": ("posterior_mean", scales.value)}
+    if holds_no_data(result):
+        del panels["Data"]
     if shown.has("posterior_std"):
         panels["Posterior std"] = "posterior_std", scales.std
 
@@ -57,11 +59,14 @@ def plot(
     figure = new_figure(columns * (width + 0.9) + 0.6, rows * (height + 0.5) + 1.0)
     viewport = Viewport.fitting(bounds, round(width * _PIXELS_PER_INCH), round(height * _PIXELS_PER_INCH))
     canvas, symbols = Canvas(layout.footprints, viewport.refined(PRINT_DENSITY)), list[str]()
-    for ax, title in zip(figure.subplots(rows, columns, sharex=True, sharey=True), panels, strict=True):
+    axes = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
+    for ax, title in zip(axes.flat, panels, strict=True):
         name, scale = panels[title]
         layer = variable_layer(shown, name, "", scale, quantity)
         picture = render(shown, layer, canvas, outlines_gaps=has_few_gaps(shown))
         draw_map(ax, picture, viewport.bounds, layout)
+        if shown.suspects:
+            draw_rings(ax, shown.positions(shown.suspects), RING_COLOURS["suspect"], layout.projection)
         ax.set_title(title)
         ax.label_outer()
         symbols += picture.symbols

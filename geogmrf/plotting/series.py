@@ -50,9 +50,11 @@ class Series:
         shown = self._result.isel(position)
         columns = {name: shown[name].values for name in RESULT_NAMES if name in shown}
         geometry = station_geometry(select_raster(shown, "filled"), self._along)
-        return (
+        table = (
             pd.DataFrame(columns) if geometry is None else geopandas.GeoDataFrame(columns, geometry=geometry)
         )
+        table.attrs = shown.attrs
+        return table
 
 
 def _date_column(table: pd.DataFrame) -> Hashable | None:

@@ -1,6 +1,6 @@
 """One slice of a result, read by place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from geogmrf.io.base import Result
 from geogmrf.plotting.drawing.footprints import Ids
-from geogmrf.plotting.drawing.layout import Layout
+from geogmrf.plotting.drawing.layout import Layout, on_plane
 from geogmrf.plotting.drawing.points import Points
 from geogmrf.plotting.drawing.viewport import Floats
+from geogmrf.plotting.suspects import suspects_in
 
 
 class ResultSlice:
@@ -35,6 +36,15 @@ class ResultSlice:
     def filled_gaps(self, ids: Ids) -> NDArray[np.bool_]:
         filled, is_observed = self.read(["filled", "is_observed"], ids)
         return (is_observed == 0) & ~np.isnan(filled)
+
+    @cached_property
+    def suspects(self) -> dict[int, float]:
+        """The places whose values were screened out, and the value expected at each."""
+        return suspects_in(self.result, self.layout, self._read) if self.has("filled", "is_observed") else {}
+
+    def positions(self, places: Iterable[int]) -> Floats:
+        """Rows of (x, y) on the plane."""
+        return np.reshape([on_plane(self.layout, [self.layout.position(one)]) for one in places], (-1, 2))
 
     @cached_property
     def stations(self) -> Points | None:

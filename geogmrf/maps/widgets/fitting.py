@@ -39,7 +39,9 @@ class FitPanel:
             self.layers.tooltip = "The model that was given sets the layers"
         refit = button(store, "Refit", "Fit again with these settings", self.start, "refresh")
         self._summary = Text("gmrf-note")
-        self.widget = row(self.layers, self.noise, refit, self._summary)
+        # Counts have their own noise.
+        fields = [self.layers] if store.state.scenario.quantity.is_rate else [self.layers, self.noise]
+        self.widget = row(*fields, refit, self._summary)
 
     def display(self, state: ViewState) -> None:
         self._summary.say(state.fit_summary or "")

@@ -20,7 +20,9 @@ _WIDEST_CHART = 1200
 class ToolPanel:
     def __init__(self, store: Store) -> None:
         self.answer = Text("gmrf-answer")
-        field = ipywidgets.Text(description="Value").add_class("gmrf-field")
+        field = ipywidgets.Text(
+            description="Rate" if store.state.scenario.quantity.is_rate else "Value"
+        ).add_class("gmrf-field")
         self.value = Control(store, field, lambda text: store.update(typed_value=text))
         add = button(
             store,

@@ -13,7 +13,11 @@ from geogmrf.transforms import Transform, get_transform
 
 N_COLOURS = 256
 VALUE_COLOURS, DIVERGING_COLOURS, STD_COLOURS = "viridis", "RdBu_r", "magma"
-LINEAR, LOG = get_transform(None), get_transform("log")
+AMOUNT_COLOURS = "GnBu"
+"""Pale at zero, so that dry places look dry."""
+LINEAR, LOG, SQRT = map(get_transform, (None, "log", "sqrt"))
+_NEAR_A_BOUND = 0.01
+_OPEN_ENDS = {(False, False): "neither", (True, False): "min", (False, True): "max", (True, True): "both"}
 _RATIO_FOR_LOG_SCALE = 50
 
 
@@ -53,7 +57,13 @@ class Scale:
         elif self.spacing in (LINEAR, LOG):
             ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(self.low, self.high)
         else:
-            ticks = [self.round_value(fraction, 0.15) for fraction in np.linspace(0.03, 0.97, 6)]
+            first = self.low if self.open_ends in ("max", "neither") else self.round_value(0.03, 0.15)
+            last = self.high if self.open_ends in ("min", "neither") else self.round_value(0.97, 0.15)
+            ticks = [
+                first,
+                *(self.round_value(fraction, 0.15) for fraction in (0.22, 0.41, 0.59, 0.78)),
+                last,
+            ]
         ticks = np.unique(ticks) + 0.0
         slack = 1e-9 * (ticks[1] - ticks[0])
         return ticks[(ticks >= self.low - slack) & (ticks <= self.high + slack)]
@@ -84,7 +94,13 @@ class Colouring:
 
         Without one, values on both sides of zero diverge from it, and skewed ones are spaced by their logs.
         """
-        cmap, (least, most) = VALUE_COLOURS, robust_limits(values)
+        # Counts of 0 take the lowest colour.
+        cmap, (least, most) = VALUE_COLOURS, robust_limits(values[values > 0] if transform is LOG else values)
+        floor, ceiling = (float(transform.inverse(np.array(bound))) for bound in transform.bounds)
+        if np.isfinite(transform.bounds).any():
+            near = _NEAR_A_BOUND * (most - least)
+            least, most = floor if least < floor + near else least, ceiling if most > ceiling - near else most
+            cmap = AMOUNT_COLOURS if transform is SQRT and least == 0 else cmap
         if self.low is None and self.high is None and min(-least, most) > 0.25 * (most - least):
             cmap, least, most = DIVERGING_COLOURS, -max(-least, most), max(-least, most)
         low, high = least if self.low is None else self.low, most if self.high is None else self.high
@@ -96,7 +112,8 @@ class Colouring:
             transform = LOG
         if not np.isfinite([transform.threshold(low), transform.threshold(high)]).all():
             transform = LINEAR
-        return Scale(colormaps.get_cmap(self.cmap or cmap), float(low), float(high), transform, "both")
+        open_ends = _OPEN_ENDS[low > floor, high < ceiling]
+        return Scale(colormaps.get_cmap(self.cmap or cmap), float(low), float(high), transform, open_ends)
 
 
 def robust_limits(values: Floats) -> tuple[float, float]:
@@ -112,8 +129,8 @@ def robust_limits(values: Floats) -> tuple[float, float]:
 
 def std_scale(stds: Floats, *, is_log: bool = False) -> Scale:
     """Gaps may be a small share of the map, so only the very largest stds are cut off."""
-    stds = stds[(stds > 0) & np.isfinite(stds)]
+    has_zeros, stds = (stds == 0).any(), stds[(stds > 0) & np.isfinite(stds)]
     least, most = np.percentile(stds, [1, 99.7]) if stds.size else (0.0, 1.0)
-    if (0 if is_log else most / 2) < least < most:
+    if not has_zeros and (0 if is_log else most / 2) < least < most:
         return Scale(colormaps[STD_COLOURS], float(least), float(most), LOG if is_log else LINEAR, "both")
-    return Scale(colormaps[STD_COLOURS], 0.0, float(most), LINEAR, "max")
+    return Scale(colormaps[STD_COLOURS], 0.0, float(most), SQRT if is_log else LINEAR, "max")
