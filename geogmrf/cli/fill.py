@@ -90,6 +90,8 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
         raise FileNotFoundError(f"{arguments.input} does not exist.")
     if suffix in _TABLE_SUFFIXES:
         refuse_options(arguments, ["grid", "domain"], f"a raster output, and {arguments.output} is a table")
+    if arguments.variable is not None and arguments.variable in (arguments.exposure, arguments.noise_std):
+        raise ValueError(f"{arguments.variable!r} is to be filled, and cannot be its own exposure or noise.")
     if arguments.save_model:
         refuse_overlap(arguments.save_model, [arguments.output], "the output")
         refuse_overlap(arguments.output, [arguments.save_model], "the model's file")

@@ -58,7 +58,8 @@ def write(result: xr.Dataset, path: Path, layout: Layout | None = None, units: A
         with rasterio.open(
             path, "w", driver="GTiff", **profile, **layout.profile, **_CREATION_OPTIONS
         ) as file:
-            file.update_tags(**result.attrs)
+            # Readers put the bands' descriptions in the place of their long names.
+            file.update_tags(**result.attrs, geogmrf_long_name=result["posterior_mean"].attrs["long_name"])
             for number, (description, tags) in enumerate(bands, 1):
                 file.set_band_description(number, description)
                 file.set_band_unit(number, tags.get("units", ""))

@@ -102,7 +102,7 @@ def _encoded(
         given = table.info.get("layer_metadata") or {}
         # What an earlier fill noted of itself is not true of this one.
         kept = {key: value for key, value in given.items() if not key.startswith("geogmrf_")}
-        if "geogmrf_exposure" in attributes:
+        if "exposure" in attributes.get("geogmrf_other_inputs", ""):
             kept.pop("units", None)  # Those of the counts.
         metadata = kept | {key: str(value) for key, value in attributes.items()}
     else:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import reduce
 from numbers import Real
 from typing import Any
 
@@ -18,19 +19,21 @@ UNCOUNTED = "uncounted"
 
 def request_notes(options: Options) -> dict[str, Any]:
     notes: dict[str, Any] = {} if options.model is None else {"geogmrf_model_given": 1}
-    name = options.exposure if isinstance(options.exposure, str) else None
     # An array's name is no guide: population / 1e5 is still called "population".
-    return notes | ({} if options.exposure is None else {"geogmrf_exposure": name or "exposure"})
+    return notes | ({"geogmrf_exposure": options.exposure} if isinstance(options.exposure, str) else {})
 
 
 def data_notes(source: Source) -> dict[str, int]:
     """Whether the rows are areas, and how many stations and polygons were put on a grid."""
     first = source.slices[0]
     notes = {"geogmrf_areas": int(first.are_areas)}
-    if (footprints := first.footprints) is not None:
-        is_used = ~np.isnan([one.values[footprints.rows] for one in source.slices]).all(axis=0)
-        notes["geogmrf_polygons"] = int(np.sum(is_used & footprints.is_area))
-        notes["geogmrf_stations"] = int(np.sum(is_used & ~footprints.is_area))
+    if source.graph.grid is not None and first.nodes is not None:
+        is_used, own = (
+            reduce(np.logical_or, (~np.isnan(one.values) for one in source.slices)),
+            first.footprints,
+        )
+        n_polygons = 0 if own is None else int(is_used[own.rows[own.is_area]].sum())
+        notes |= {"geogmrf_polygons": n_polygons, "geogmrf_stations": int(is_used.sum()) - n_polygons}
     return {name: count for name, count in notes.items() if count}
 
 

@@ -67,4 +67,6 @@ def _observations(
         source.wrap({"filled": values, "is_observed": ~np.isnan(values)}), ["posterior_mean", *STDS]
     )
     result.attrs |= request_notes(options) | {"geogmrf_column": "" if column is None else column}
+    if options.exposure is not None:
+        result.attrs["geogmrf_other_inputs"] = '["exposure"]'
     return Opened(result, replace(quantity_in(result, units), transform=options.scale), unfitted=data)

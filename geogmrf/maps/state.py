@@ -99,7 +99,7 @@ class ViewState:
         return self.place if has_value.item() else None
 
     def is_exact(self, place: int | None) -> bool:
-        """As an observed polygon is, or a place that read a bound. In a dry gap the std may round to 0 too."""
+        """As an observed polygon is, or a place that read a bound. A dry gap's std only rounds to 0."""
         if place is None or not self.slice.has("posterior_std", "is_observed"):
             return False
         std, is_observed = self.slice.read(["posterior_std", "is_observed"], np.array([place]), exact=True)

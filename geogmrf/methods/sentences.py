@@ -61,7 +61,7 @@ def footprints(facts: Facts) -> str:
 
 def screening(facts: Facts) -> str:
     if str(facts.attributes.get("geogmrf_screened")) == UNCOUNTED:
-        subject = "Any isolated value"
+        subject = "Any isolated values"
     elif count := facts.count("geogmrf_screened"):
         subject = f"Of all the data, {_counted(count, 'isolated value')}"
     else:
@@ -182,6 +182,8 @@ def noise(facts: Facts) -> str:
         return ""
     if len(facts.models) > 1:
         return f"{said} its own standard deviation in each slice."
+    if not model.noise_std:
+        return "The model had no measurement noise."
     scale = " on the modelled scale" * bool(model.transform)
     return f"{said} a standard deviation in the model of {model.noise_std:.3g}{scale}."
 

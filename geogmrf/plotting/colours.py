@@ -10,7 +10,7 @@ from geogmrf.io.base import Result
 from geogmrf.plotting.contents import Quantity
 from geogmrf.plotting.drawing.footprints import Ids
 from geogmrf.plotting.drawing.raster_layout import RasterLayout
-from geogmrf.plotting.drawing.scales import LINEAR, LOG, Colouring, Scale, robust_limits, std_scale
+from geogmrf.plotting.drawing.scales import LINEAR, Colouring, Scale, robust_limits, std_scale
 from geogmrf.plotting.drawing.viewport import Floats
 from geogmrf.plotting.slices import ResultSlice
 
@@ -58,7 +58,7 @@ class Scales:
         informed = stds[self._is_informed & (stds > 0)]
         usual = 2 * robust_limits(informed)[1] if informed.size else 0
         telling = stds[stds <= max(float(np.ptp(robust_limits(self._informed_values))), usual)]
-        return std_scale(telling if (telling > 0).any() else stds, is_log=self.value.spacing is LOG)
+        return std_scale(telling if (telling > 0).any() else stds, self.value.spacing)
 
     @cached_property
     def _moments(self) -> dict[str, Floats]:
@@ -71,12 +71,8 @@ class Scales:
             return self._sample(["filled"])[0]
         means = self._moments["posterior_mean"][self._is_informed]
         # A polygon keeps a value that looks wrong, and among a few hundred that would set a limit.
-        wrong = (
-            self.shown.variable("filled", np.array([*self.shown.suspects]), True)
-            if self.shown.suspects
-            else []
-        )
-        return means[~np.isclose(means[:, None], wrong, 1e-5, 0).any(axis=1)]
+        wrong = self.shown.variable("posterior_mean", np.array([*self.shown.suspects], np.int64), True)
+        return means[~np.isin(means, wrong)]
 
     @cached_property
     def _is_informed(self) -> NDArray[np.bool_]:

@@ -69,7 +69,10 @@ def quantity_in(result: Result, units: str | None = None) -> Quantity:
     if isinstance(result, xr.Dataset):
         main = _main_variable(result)
         attributes = result[main].attrs
-        named = re.fullmatch(_long_name_pattern(main), str(attributes.get("long_name", "")))
+        named = re.fullmatch(
+            _long_name_pattern(main),
+            str(result.attrs.get("geogmrf_long_name") or attributes.get("long_name", "")),
+        )
         name = named[1] if named and named[1] != "the field" else ""
     else:
         attributes, name = result.attrs, _filled_column(result)
@@ -77,9 +80,9 @@ def quantity_in(result: Result, units: str | None = None) -> Quantity:
     # Every result records its seed, but only a transformed one its transform.
     is_recorded = {"geogmrf_seed", "geogmrf_transform"} & result.attrs.keys()
     transform = get_transform(result.attrs.get("geogmrf_transform")) if is_recorded else None
-    if is_rate := "geogmrf_exposure" in result.attrs:
+    if is_rate := "exposure" in str(result.attrs.get("geogmrf_other_inputs")):
         name = f"rate of {name}" if name else "rate"
-        units = units or f"per unit of {result.attrs['geogmrf_exposure']}"
+        units = units or f"per unit of {result.attrs.get('geogmrf_exposure', 'exposure')}"
     return Quantity(name, "" if units == "1" else units, transform, is_rate)
 
 

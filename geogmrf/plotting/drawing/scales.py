@@ -127,10 +127,16 @@ def robust_limits(values: Floats) -> tuple[float, float]:
     return (low, high) if low < high else (low, low + max(abs(low), 1.0))
 
 
-def std_scale(stds: Floats, *, is_log: bool = False) -> Scale:
-    """Gaps may be a small share of the map, so only the very largest stds are cut off."""
+def std_scale(stds: Floats, of_values: Transform = LINEAR) -> Scale:
+    """Gaps may be a small share of the map, so only the very largest stds are cut off.
+
+    Where the values are spaced as skewed ones, so are their stds.
+    """
+    is_log = of_values is LOG
     has_zeros, stds = (stds == 0).any(), stds[(stds > 0) & np.isfinite(stds)]
     least, most = np.percentile(stds, [1, 99.7]) if stds.size else (0.0, 1.0)
     if not has_zeros and (0 if is_log else most / 2) < least < most:
         return Scale(colormaps[STD_COLOURS], float(least), float(most), LOG if is_log else LINEAR, "both")
-    return Scale(colormaps[STD_COLOURS], 0.0, float(most), SQRT if is_log else LINEAR, "max")
+    return Scale(
+        colormaps[STD_COLOURS], 0.0, float(most), SQRT if of_values in (LOG, SQRT) else LINEAR, "max"
+    )
