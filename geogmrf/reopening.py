@@ -89,9 +89,8 @@ def _repeated(result: xr.Dataset, model: DGMRF) -> Posterior | None:
     if checksums is None and not _agrees(result, posterior):
         return None
     # Its model was given to this repeat, but perhaps not to the fill.
-    posterior = replace(
-        posterior, notes={key: attributes[key] for key in posterior.notes if key in attributes}
-    )
+    notes = {key: attributes[key] for key in posterior.notes if key in attributes}
+    posterior = replace(posterior, notes=notes, column=attributes.get("geogmrf_column"))
     source = posterior.source
     assert isinstance(source, RasterSource)
     positions = [axis.positions for axis in stack_axes(source.stack)]

@@ -26,10 +26,11 @@ def test_counts_are_rates_in_every_tool(explore):
     count = estimate_text(total["posterior_mean"], total["posterior_std"], "")
     assert tool_text(view.store.state).startswith("Regional rate")
     assert tool_text(view.store.state).endswith(f"expected count {count}")
-    before = view.result["posterior_mean"][GAP]
+    mean, std, people = view.result.loc[GAP, ["posterior_mean", "posterior_std", "people"]]
     view.add_measurement(GAP, 0)
     after = view.result["posterior_mean"][GAP]
-    assert 0 < after < 0.9 * before
+    # As a gamma distribution of these moments would, after a count of 0.
+    assert mean / after - 1 == pytest.approx(people * std**2 / mean, rel=0.15)
     view.fit_panel.start()
     assert view.wait().error is None and view.result["posterior_mean"][GAP] == pytest.approx(after)
 

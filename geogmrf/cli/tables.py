@@ -132,10 +132,6 @@ def read(arguments: argparse.Namespace, layers: Layers) -> tuple[Table, geopanda
     for name in _date_columns(table, arguments):
         if name not in frame:
             frame[name] = _series((table.fields if table.cells is None else table.cells)[name])
-    for text_or_path in (arguments.covariates or []) if arguments.grid else []:
-        # Stations may have their own values of a raster covariate.
-        if (name := Path(text_or_path).stem) in table.fields.column_names and name not in frame:
-            frame[name] = _series(table.fields[name])
     if arguments.nodata is not None:
         cells = frame[arguments.variable]
         frame[arguments.variable] = cells.mask(pd.to_numeric(cells, errors="coerce") == arguments.nodata)

@@ -21,7 +21,7 @@ def suspects_in(result: Result, layout: Layout, read: Reader) -> dict[int, float
         filled, is_observed = read(["filled", "is_observed"], ids, True)
         return ids[(is_observed == 1) & np.isclose(filled, value, rtol=1e-6, atol=0)]
 
-    found = {}
+    found: dict[int, float] = {}
     for address, value, expected in json.loads(result.attrs.get("geogmrf_suspects", "[]")):
         places = np.zeros(0, np.int64)
         if isinstance(address, list):
