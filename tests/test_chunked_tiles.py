@@ -50,7 +50,9 @@ def test_mean_and_std_have_no_seam_in_a_gap_wider_than_a_tile():
     assert (result.posterior_std.where(result.is_observed).fillna(0) == 0).all()
     assert steps_at_edges(result.posterior_std.values[:80]) < 1.5
     # Nothing of a lazy result is known yet to be summed.
-    assert result.attrs == {key: value for key, value in expected.attrs.items() if key != "geogmrf_checksums"}
+    shared = {key: value for key, value in expected.attrs.items() if key != "geogmrf_checksums"}
+    notes = {"geogmrf_chunked": 1, "geogmrf_screened": "uncounted", "geogmrf_model_given": 1}
+    assert result.attrs == shared | notes
     for name in expected:
         assert (result[name].attrs, result[name].dtype) == (expected[name].attrs, expected[name].dtype)
 

@@ -3,8 +3,9 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from geogmrf import __version__
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             watching(lambda *progress: None) if arguments.quiet else nullcontext(),
             warnings.catch_warnings(),
         ):
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
             arguments.run(arguments)
     except KeyboardInterrupt:
         print("geogmrf: interrupted", file=sys.stderr)
@@ -47,8 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"geogmrf: warning: {one_line(message)}", file=sys.stderr)
+def _show_warning(usual: Callable[..., None], message: Any, *details: Any) -> None:
+    """Warnings that are meant for programmers keep their place in the code."""
+    if isinstance(message, UserWarning):
+        print(f"geogmrf: warning: {one_line(message)}", file=sys.stderr)
+    else:
+        usual(message, *details)
 
 
 def _with_nodata_joined(words: Sequence[str]) -> list[str]:
