@@ -3,9 +3,11 @@ import re
 import dask
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from fields import cloudy, plain_model, smooth, stack
+from maps_results import rain_gauges
 
 import geogmrf
 from geogmrf.cli import main
@@ -90,3 +92,11 @@ def test_files_of_the_command_line(tmp_path):
         geogmrf.describe(gpd.read_file(tmp_path / "out.gpkg"))
     with pytest.raises(ValueError, match="no result"):
         geogmrf.describe(cloudy())
+
+
+def test_a_series_under_a_model_of_points_is_not_said_to_be_joint():
+    gauges = rain_gauges()
+    series = pd.concat([gauges.assign(day=pd.Timestamp(2020, 1, day)) for day in (1, 2)], ignore_index=True)
+    result = geogmrf.interpolate(series, "rain", time="day", model=geogmrf.fit(gauges, "rain"))
+    said = " ".join(geogmrf.describe(result).split())
+    assert "by itself, with the same model" in said and "informed each other" not in said

@@ -189,14 +189,15 @@ def noise(facts: Facts) -> str:
 
 
 def slices(facts: Facts) -> str:
-    if (count := _n_together(facts)) > 1:
+    # A model of points knows nothing of how slices go together.
+    if (count := _n_together(facts)) > 1 and not facts.models[0].is_continuous:
         return (
             f"All {count:,} slices shared one spatial model. Each had its own mean and variance, and they "
             "informed each other as far as the data showed them to be correlated."
         )
     if len(facts.models) > 1:
         return "Each slice was filled by itself, with its own model."
-    return "Each slice was filled by itself, with the same model." * (facts.n_slices > 1)
+    return "Each slice was filled by itself, with the same model." * (max(facts.n_slices, count) > 1)
 
 
 def fitting(facts: Facts) -> str:
