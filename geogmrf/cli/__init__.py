@@ -2,8 +2,11 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
+from typing import Any
 
 from geogmrf import __version__
 from geogmrf.cli import demo, fill, interrupts
@@ -27,7 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(_with_nodata_joined(sys.argv[1:] if argv is None else argv))
 
     try:
-        with interrupts.handled(), watching(lambda *progress: None) if arguments.quiet else nullcontext():
+        with (
+            interrupts.handled(),
+            watching(lambda *progress: None) if arguments.quiet else nullcontext(),
+            warnings.catch_warnings(),
+        ):
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
             arguments.run(arguments)
     except KeyboardInterrupt:
         print("geogmrf: interrupted", file=sys.stderr)
@@ -38,6 +46,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"geogmrf: error: {one_line(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _show_warning(usual: Callable[..., None], message: Any, *details: Any) -> None:
+    """Warnings that are meant for programmers keep their place in the code."""
+    if isinstance(message, UserWarning):
+        print(f"geogmrf: warning: {one_line(message)}", file=sys.stderr)
+    else:
+        usual(message, *details)
 
 
 def _with_nodata_joined(words: Sequence[str]) -> list[str]:

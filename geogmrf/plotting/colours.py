@@ -10,7 +10,7 @@ from geogmrf.io.base import Result
 from geogmrf.plotting.contents import Quantity
 from geogmrf.plotting.drawing.footprints import Ids
 from geogmrf.plotting.drawing.raster_layout import RasterLayout
-from geogmrf.plotting.drawing.scales import LINEAR, LOG, Colouring, Scale, robust_limits, std_scale
+from geogmrf.plotting.drawing.scales import LINEAR, Colouring, Scale, robust_limits, std_scale
 from geogmrf.plotting.drawing.viewport import Floats
 from geogmrf.plotting.slices import ResultSlice
 
@@ -55,9 +55,10 @@ class Scales:
 
     def _std_scale(self, stds: Floats) -> Scale:
         # Far from all data a std can dwarf the values, and would leave the rest of the map black.
-        usual = 2 * robust_limits(stds[self._is_informed])[1]
+        informed = stds[self._is_informed & (stds > 0)]
+        usual = 2 * robust_limits(informed)[1] if informed.size else 0
         telling = stds[stds <= max(float(np.ptp(robust_limits(self._informed_values))), usual)]
-        return std_scale(telling if (telling > 0).any() else stds, is_log=self.value.spacing is LOG)
+        return std_scale(telling if (telling > 0).any() else stds, self.value.spacing)
 
     @cached_property
     def _moments(self) -> dict[str, Floats]:
@@ -68,7 +69,10 @@ class Scales:
     def _informed_values(self) -> Floats:
         if "posterior_mean" not in self.result:
             return self._sample(["filled"])[0]
-        return self._moments["posterior_mean"][self._is_informed]
+        means = self._moments["posterior_mean"][self._is_informed]
+        # A polygon keeps a value that looks wrong, and among a few hundred that would set a limit.
+        wrong = self.shown.variable("posterior_mean", np.array([*self.shown.suspects], np.int64), True)
+        return means[~np.isin(means, wrong)]
 
     @cached_property
     def _is_informed(self) -> NDArray[np.bool_]:
