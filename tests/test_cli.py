@@ -42,7 +42,9 @@ def test_netcdf_to_zarr_and_back():
 def test_a_saved_model_repeats_the_result():
     assert main(["fill", "in.tif", "a.nc", "--save-model", "fitted.json", "--transform", "log"]) == 0
     assert main(["fill", "in.tif", "b.nc", "--model", "fitted.json"]) == 0
-    xr.testing.assert_identical(xr.load_dataset("a.nc"), xr.load_dataset("b.nc"))
+    xr.testing.assert_identical(
+        xr.load_dataset("a.nc").assign_attrs(geogmrf_model_given=1), xr.load_dataset("b.nc")
+    )
 
 
 def test_an_undeclared_nodata_value_can_be_named(capsys):

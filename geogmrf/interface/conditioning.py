@@ -7,10 +7,11 @@ from geogmrf.inference.nugget import with_nugget, with_suspect_areas
 from geogmrf.interface.area_means import keeping_area_means
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
+from geogmrf.interface.notes import request_notes
 from geogmrf.interface.options import Options, transformed
 from geogmrf.interface.posterior import Posterior
 from geogmrf.interface.readings import Readings, readings_of
-from geogmrf.interface.screening import screened
+from geogmrf.interface.screening import Record, screened
 from geogmrf.io.base import Source
 from geogmrf.io.devices import holds_cupy
 from geogmrf.io.memory import refuse_too_many_draws
@@ -25,7 +26,9 @@ def conditioned(
     refuse_too_many_draws(n_draws, sum(one.values.size for one in source.slices))
     found = inferred(source, source.slices, options, std_error)
     n_together = 1 if options.per_slice else len(source.slices)
-    return Posterior(source, *found, n_together, options.seed, std_error, column, gives_cupy=holds_cupy(data))
+    others: dict[str, Any] = {"suspects": found.suspects, "notes": request_notes(options)}
+    settings = n_together, options.seed, std_error, column
+    return Posterior(source, *found[:4], *settings, gives_cupy=holds_cupy(data), **others)
 
 
 class _Prepared(NamedTuple):
@@ -35,6 +38,7 @@ class _Prepared(NamedTuple):
     trusted: Sequence[Observations]
     """The same, with gaps for the values that look wrong."""
     readings: Readings | None
+    suspects: Sequence[Record]
 
 
 def inferred(
@@ -44,7 +48,7 @@ def inferred(
 
     With a ``std_error``, gridded polygons keep their means under a transform. Their own rows then err.
     """
-    options, scaled, trusted, readings = _prepared(source, slices, options)
+    options, scaled, trusted, readings, suspects = _prepared(source, slices, options)
     if readings is None:
         gaussian, found = trusted, _gaussian(source, trusted, options)
     else:
@@ -53,12 +57,12 @@ def inferred(
     if std_error is not None:
         found = keeping_area_means(source, gaussian, options, found, std_error)
     field = found.field if readings is None else readings.answers(found.field)
-    return found._replace(field=with_suspect_areas(field, scaled, trusted))
+    return found._replace(field=with_suspect_areas(field, scaled, trusted), suspects=suspects)
 
 
 def models_for(source: Source, options: Options) -> Sequence[DGMRF]:
     """For each slice, with no more solving than the fit takes."""
-    options, _, trusted, readings = _prepared(source, source.slices, options)
+    options, _, trusted, readings, _ = _prepared(source, source.slices, options)
     return _fitted(source, readings, options) if readings else conditioned_on(source, trusted, options).models
 
 
@@ -69,13 +73,16 @@ def _gaussian(source: Source, slices: Sequence[Observations], options: Options) 
 
 def _prepared(source: Source, slices: Sequence[Observations], options: Options) -> _Prepared:
     scaled = trusted = slices
+    suspects: Sequence[Record] = ()
     if options.exposure is None:
         options = options.suited_to([one.values for one in slices])
         scaled = trusted = [transformed(one, options.scale) for one in slices]
         if options.screen:
             # Only the user's own data are warned of, and not each fold of a cross-validation.
-            trusted = screened(source, scaled, options.scale if slices is source.slices else None)
-    return _Prepared(options, scaled, trusted, readings_of(source.graph.space, trusted, options.scale))
+            trusted, suspects = screened(source, scaled, options.scale if slices is source.slices else None)
+    return _Prepared(
+        options, scaled, trusted, readings_of(source.graph.space, trusted, options.scale), suspects
+    )
 
 
 def _fitted(source: Source, readings: Readings, options: Options) -> Sequence[DGMRF]:

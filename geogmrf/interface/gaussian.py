@@ -17,6 +17,7 @@ from geogmrf.inference.parts import joined, selected
 from geogmrf.inference.slice_posterior import EmptySlice, Rows, Slice, SlicePosterior, SolverSlot
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options, is_empty
+from geogmrf.interface.screening import Record
 from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.interface.stack_model import stack_model
 from geogmrf.interface.station_noise import without_lasting_noise
@@ -40,6 +41,7 @@ class Conditioned(NamedTuple):
     slot: SolverSlot
     regressors: tuple[str, ...]
     """The covariates without gaps, which have coefficients."""
+    suspects: Sequence[Record] = ()
 
 
 @serial_blas()

@@ -28,12 +28,12 @@ class SuspectWarning(UserWarning):
 
 def screened(
     source: Source, slices: Sequence[Observations], scale: Transform | None = None
-) -> Sequence[Observations]:
-    """With gaps for suspects. ``slices`` stand for the source's on a ``scale``. Given that, it warns."""
+) -> tuple[Sequence[Observations], Sequence[Record]]:
+    """With gaps for suspects. Given the ``scale`` that ``slices`` are on, it also lists them, and warns."""
     found = suspects_of(source, slices)
-    if scale is not None:
-        warn_of(records_of(source, found, scale), source.stack, lambda row: place_of(source, row))
-    return [_without(one, own.rows) for one, own in zip(slices, found, strict=True)]
+    records = [] if scale is None else records_of(source, found, scale)
+    warn_of(records, source.stack, lambda row: place_of(source, row))
+    return [_without(one, own.rows) for one, own in zip(slices, found, strict=True)], records
 
 
 def suspects_of(source: Source, slices: Sequence[Observations]) -> list[Suspects]:

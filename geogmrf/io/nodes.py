@@ -104,13 +104,13 @@ class NodeSource(Stacked):
         return rows[self.kept]
 
     def wrap(self, variables: Mapping[str, NDArray[Any]]) -> xr.Dataset:
-        result, quantity = xr.Dataset(coords=self.values.coords), quantity_of(self.values)
+        labelled, quantity = {}, quantity_of(self.values)
         for name, rows in variables.items():
             size = self.values.size
             data = np.zeros(size, bool) if rows.dtype == bool else np.full(size, np.nan, self.values.dtype)
             data[self.kept] = rows[0]
-            result[name] = self.dim, data, variable_attributes(name, quantity)
-        return result
+            labelled[name] = self.dim, data, variable_attributes(name, quantity)
+        return xr.Dataset(labelled, self.values.coords)
 
     def locate(self, place: Any) -> int:
         rows = np.flatnonzero(self.labels[self.kept].isin([place]))
