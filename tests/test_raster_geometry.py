@@ -48,13 +48,19 @@ def test_rolls_in_longitude(seed):
     assert_same_answer(result.roll(lon=-shift), geogmrf.interpolate(raster, model=plain_model()))
 
 
-def test_no_meridian_is_special():
-    model = geogmrf.fit(globe())
-    expected = geogmrf.interpolate(globe(), model=model)
-    moved = geogmrf.interpolate(globe().roll(lon=7), model=model).roll(lon=-7)
+@pytest.mark.parametrize("seed", range(3))
+def test_no_meridian_is_special(seed):
+    # Waves in space, since a field that is smooth only from cell to cell is torn at the poles.
+    rng, lat, lon = np.random.default_rng(seed), np.radians(globe().lat), np.radians(globe().lon)
+    places = np.stack(xr.broadcast(np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)), -1)
+    waves = np.cos(places @ (3 * rng.standard_t(4, (3, 200))) + rng.uniform(0, 2 * np.pi, 200))
+    raster = 0 * globe(seed) + waves.sum(axis=-1)
+    model = geogmrf.fit(raster)
+    expected = geogmrf.interpolate(raster, model=model)
+    moved = geogmrf.interpolate(raster.roll(lon=7), model=model).roll(lon=-7)
     # The coarse levels' cells stay where they are, so the answers are close but not equal.
     change = (moved.posterior_mean - expected.posterior_mean) / expected.predictive_std
-    assert abs(change).max() < 0.3 and change.where(~expected.is_observed).std() < 0.15
+    assert abs(change).max() < 0.2 and change.where(~expected.is_observed).std() < 0.05
 
 
 @pytest.mark.parametrize("names", [("northing", "easting"), ("row", "col"), ("Y", "X"), ("dim_0", "dim_1")])

@@ -128,6 +128,10 @@ class Options:
     def source(self, data: Any, column: Hashable | None) -> Source:
         if self.exposure is None:
             return self._source(data, column)
+        if isinstance(self.exposure, str) and self.exposure == column:
+            raise ValueError(
+                f"{column!r} holds the counts, so it cannot be their exposure. Name the population."
+            )
         with naming_exposure():
             return as_rates(self._source(data, column))
 
