@@ -39,6 +39,7 @@ def gpboost(areas):
         "cov_function": "exponential",
         "gp_approx": "vecchia",
         "num_neighbors": 20,
+        "matrix_inversion_method": "cholesky",
     }
     y, known = areas.cases[seen].to_numpy(), xy[seen]
     band = np.argsort(abs(known[:, 1] - np.median(known[:, 1])))[:PEER_AREAS]
