@@ -76,3 +76,18 @@ def test_bad_values_are_refused_when_they_are_read():
         geogmrf.interpolate(cloudy.clip(1e-12).chunk(40), transform="log")
     with pytest.raises(ValueError, match="not whole"):
         geogmrf.interpolate(cloudy.chunk(40), exposure=2)
+
+
+def test_a_tile_with_next_to_no_events_settles():
+    rate = 0.5 * np.exp(0.3 * matern(128, 20) - 8 * (matern(128, 20).x > 1000))[:40]
+    counts = rate.copy(data=np.random.default_rng(0).poisson(rate))
+    result = geogmrf.interpolate(counts.chunk(64), exposure=1, std_error=0.1).compute()
+    assert 0.1 < result.posterior_mean[:, 70:].sum() < 4
+
+
+def test_a_zero_that_looks_wrong_is_not_dry():
+    wet = with_clouds((10 + matern(48, 30)) ** 2, size=2)
+    wet[20:25, 20:25] = wet[20:25, 20:25].fillna(100)
+    model, wet[22, 22] = geogmrf.fit(wet, transform="sqrt"), 0
+    result = geogmrf.interpolate(wet.chunk(24), model=model).compute()
+    assert result.filled[22, 22] == 0 and result.posterior_mean[22, 22] == pytest.approx(100, 0.4)

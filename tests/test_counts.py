@@ -127,3 +127,43 @@ def test_a_total_needs_the_exposure_of_gaps(districts):
     unknown = table.assign(people=table.people.where(table.cases.notna()))
     with pytest.raises(ValueError, match="no exposure to weight"):
         geogmrf.condition(unknown, "cases", exposure="people", model=posterior.model).regional_total()
+
+
+@pytest.mark.parametrize("n_events", [0, 1, 8])
+@pytest.mark.parametrize("kind", ["raster", "polygons", "points"])
+def test_few_events_give_a_plausible_total(kind, n_events):
+    data = cases(12)
+    data["cases"] = 0 * data.people + np.bincount(np.arange(n_events) * 17, minlength=144).reshape(12, 12)
+    data = {"raster": data, "polygons": as_squares(data), "points": data.to_dataframe().reset_index()}[kind]
+    posterior = geogmrf.condition(data, "cases", exposure="people")
+    total, result = posterior.regional_total().iloc[0], posterior.result()
+    assert total.posterior_mean == pytest.approx(n_events, 0.15, 0.5)
+    assert 0.5 < total.posterior_std / max(n_events, 0.2) ** 0.5 < 1.5
+    assert 0.3 < (result["posterior_std"] / result["posterior_mean"]).max() < 10
+
+
+def test_a_case_in_a_hamlet_leaves_the_others_alone(districts):
+    table, posterior = districts
+    hamlet = table.copy()
+    hamlet.loc[400, ["people", "cases"]] = 1, 1
+    result = geogmrf.interpolate(hamlet, "cases", exposure="people")
+    ratios = (result.posterior_mean / posterior.result().posterior_mean)[
+        table.distance(table.geometry[400]) > 90
+    ]
+    assert ratios.min() > 0.8 and ratios.max() < 1.25
+
+
+def test_cells_that_receive_counts_have_no_exposure():
+    posterior = geogmrf.condition(as_squares(cases(8)), "cases", exposure=3, grid=15)
+    with pytest.raises(ValueError, match="cells have no exposure"):
+        posterior.regional_total()
+    with pytest.raises(ValueError, match="have a noise_std"):
+        posterior.with_observation((20, 20), 1.0)
+
+
+def test_a_model_of_counts_needs_their_exposure(districts):
+    table, posterior = districts
+    again = geogmrf.interpolate(table, "cases", exposure="people", model=posterior.model)
+    np.testing.assert_allclose(again.posterior_mean, posterior.result().posterior_mean)
+    with pytest.raises(ValueError, match="model of counts"):
+        geogmrf.interpolate(table, "rate", model=posterior.model)

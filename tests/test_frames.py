@@ -179,3 +179,14 @@ def test_columns_that_are_not_used_come_back_as_they_were():
         geogmrf.interpolate(table, "kind")
     with pytest.raises(ValueError, match="'holes' needs a template"):
         geogmrf.interpolate(table, "rate", grid=0.1, domain="holes")
+
+
+@pytest.mark.parametrize("grid", [None, 0.05])
+def test_rows_that_were_entered_twice_leave_the_noise(grid):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 200))
+    table = pd.DataFrame(
+        {"x": x, "y": y, "v": np.sin(5 * x) * np.cos(4 * y) + 0.3 * rng.standard_normal(200)}
+    )
+    model = geogmrf.fit(pd.concat([table, table[:10]]), "v", grid=grid)
+    assert model.noise_std == pytest.approx(0.3, 0.2)

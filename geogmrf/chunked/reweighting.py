@@ -134,7 +134,7 @@ def _answers(
     ):
         one = pseudo.observations(chunk) if pseudo.are_counts else pseudo.channels.cells(chunk).observations()
         pins = np.nan if pseudo.are_counts else transform.pins(transform.forward(one.values), one.row_noise)
-        is_free = np.isnan(pins)
+        is_free = np.isnan(pins) | np.isnan(pseudo.observations(chunk).values)
         if job.n_draws:
             answers.append(transform.inverse(np.where(is_free, own, pins)))
             continue

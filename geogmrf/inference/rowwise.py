@@ -42,6 +42,7 @@ def rowwise(whole: Slice, rule: Callable[..., Rule], *columns: Rows) -> Slice:
 class Rowwise:
     def __init__(self, before: Slice, rule: Callable[[Slice], Rule], number: int = 0) -> None:
         self._before, self._rule_for, self._number = before, rule, number
+        self._std: tuple[float, Rows] = np.inf, np.zeros(0)
 
     @cached_property
     def _rule(self) -> Rule:
@@ -64,7 +65,9 @@ class Rowwise:
         return self._before.coefficients
 
     def std(self, error: float) -> Rows:
-        return np.hypot(self._before.std(error) * self._rule.gain, self._rule.own_std)
+        if self._std[0] > error:
+            self._std = error, np.hypot(self._before.std(error) * self._rule.gain, self._rule.own_std)
+        return self._std[1]
 
     def _varied(self, draws: NDArray[np.floating], seed: int) -> Rows:
         varied = self._rule.gain * draws

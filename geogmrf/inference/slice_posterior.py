@@ -137,10 +137,8 @@ class UpdatedSlice:
     def __init__(self, before: Slice, row: int, value: float, noise_std: float, depth: int = 1) -> None:
         """``depth`` counts the measurements added so far, and gives this one's noise its own numbers."""
         self._before, self._row, self._value, self._noise = before, row, value, noise_std
-        self._column = covariance_with(before, row)
+        self._column = uncertain_column(before, row)
         self._variance = self._column[row] + noise_std**2
-        if not self._variance > 0:
-            raise ValueError("The value at that place is already known exactly. Choose a place in a gap.")
         self._gain = self._column / self._variance
         self._depth = depth
         self._std: tuple[float, Rows] = np.inf, self._gain
@@ -216,3 +214,10 @@ def covariance_with(posterior: Slice, row: int) -> Rows:
     weights = np.zeros(posterior.mean.size)
     weights[row] = 1
     return posterior.covariance(weights)
+
+
+def uncertain_column(posterior: Slice, row: int) -> Rows:
+    """The same, for a row of which a measurement can still tell something."""
+    if not (column := covariance_with(posterior, row))[row] > 0:
+        raise ValueError("The value at that place is already known exactly. Choose a place in a gap.")
+    return column

@@ -81,7 +81,11 @@ def _prepared(source: Source, slices: Sequence[Observations], options: Options) 
             # Only the user's own data are warned of, and not each fold of a cross-validation.
             trusted, suspects = screened(source, scaled, options.scale if slices is source.slices else None)
     return _Prepared(
-        options, scaled, trusted, readings_of(source.graph.space, trusted, options.scale), suspects
+        options,
+        scaled,
+        trusted,
+        readings_of(source.graph.space, trusted, options.scale, options.per_slice),
+        suspects,
     )
 
 

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from geogmrf.fitting.copies import without_copies
 from geogmrf.fitting.dispatch import fit_model
 from geogmrf.geometry.network import Network, Space
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.disjoint_copies import disjoint_copies
 from geogmrf.interface.transfer import transferred
 from geogmrf.io.base import Source
-from geogmrf.io.counts import as_rates, naming_exposure
+from geogmrf.io.counts import RATE_UNITS, as_rates, naming_exposure, with_equal_neighbours
 from geogmrf.io.devices import device_for, on_host
 from geogmrf.io.dispatch import open_source, places_dim, selected
 from geogmrf.io.graph import Graph
@@ -120,20 +121,26 @@ class Options:
         return source, self.applied_to(source.graph.space, value_units(on_host(data), column))
 
     def applied_to(self, space: Space, units: str) -> Self:
-        """With any model in the data's units, which a fitted one will record. A rate has not its count's."""
-        units = units if self.exposure is None else ""
+        """With any model in the data's units, which a fitted one will record."""
+        if self.exposure is None and self.model and self.model.value_units == RATE_UNITS:
+            raise ValueError("This is a model of counts. Pass their exposure=, or fit a new model.")
+        units = units if self.exposure is None else RATE_UNITS
         model = self.model and transferred(self.model, space, units, has_own_cells=self.grid is None)
         return replace(self, model=model, value_units=units)
 
     def source(self, data: Any, column: Hashable | None) -> Source:
         if self.exposure is None:
-            return self._source(data, column)
+            source = self._source(data, column)
+            return self._for_counts(source) if self.model and self.model.value_units == RATE_UNITS else source
         if isinstance(self.exposure, str) and self.exposure == column:
             raise ValueError(
                 f"{column!r} holds the counts, so it cannot be their exposure. Name the population."
             )
         with naming_exposure():
-            return as_rates(self._source(data, column))
+            return self._for_counts(as_rates(self._source(data, column)))
+
+    def _for_counts(self, source: Source) -> Source:
+        return with_equal_neighbours(source) if self.graph is None and source.slices[0].are_areas else source
 
     def _source(self, data: Any, column: Hashable | None) -> Source:
         return open_source(
@@ -167,6 +174,7 @@ class Options:
         return [fitted.get(one, fitted[observed[0]]) for one in slices]
 
     def fit(self, space: Space, slices: Sequence[Observations]) -> DGMRF:
+        slices = [without_copies(one) for one in slices]
         if isinstance(space, Network) and len(slices) > 1:
             space, joined = disjoint_copies(space, slices)
             slices = [joined]

@@ -272,9 +272,10 @@ class Posterior:
         known = own.noise_std if noise_std is None else float(checked_noise(noise_std))
         if isinstance(own, Rates) and known is None and (exposure := own.exposure[row % self._n_rows]) > 0:
             after = with_count(self.whole, row, float(value), exposure, depth)
-        elif self._are_rates and value <= 0:
+        elif self._are_rates and (value <= 0 or known is None):
             raise ValueError(
-                f"A rate must be above 0, not {value:g}, unless the place has an exposure and no noise_std."
+                "Without an exposure at that place to say how exact it is, a rate must be above 0 and have a "
+                "noise_std."
             )
         else:
             known = known if isinstance(known, float) else None

@@ -17,7 +17,7 @@ from geogmrf.inference.slice_posterior import Rows, Slice
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.io.counts import Rates
 from geogmrf.likelihoods.censored import Censored
-from geogmrf.likelihoods.poisson import Poisson
+from geogmrf.likelihoods.poisson import FEW_EVENTS, Poisson
 from geogmrf.likelihoods.reweighting import Gaussians, Likelihood, reweighted
 from geogmrf.model.observations import Observations
 from geogmrf.transforms import Transform
@@ -78,30 +78,48 @@ class Readings(ABC):
             replaced.append(one)
         return replaced
 
-    def _gathered(self, arrays: Sequence[Any]) -> Rows:
+    def _gathered(self, arrays: Sequence[Any]) -> NDArray[Any]:
         """From an array or a number for each slice."""
         pairs = zip(arrays, self._is_own, strict=True)
         return np.concatenate([np.broadcast_to(array, is_own.shape)[is_own] for array, is_own in pairs])
 
 
 class Counts(Readings):
-    def __init__(self, space: Space, slices: Sequence[Rates]) -> None:
+    def __init__(self, space: Space, slices: Sequence[Rates], per_slice: bool) -> None:
         super().__init__(slices, [~np.isnan(one.values) for one in slices])
-        exposure = self._gathered([one.exposure for one in slices])
+        exposure, numbers = (
+            self._gathered([one.exposure for one in slices]),
+            self._gathered(range(len(slices))),
+        )
         counts, basins = exposure * self._gathered([one.values for one in slices]), _basins(space)
-        groups = [basins[one.row_nodes] * len(slices) + number for number, one in enumerate(slices)]
-        self._poisson = Poisson(counts, exposure).with_prior(self._gathered(groups).astype(np.int64))
+        groups = self._gathered([basins[one.row_nodes] for one in slices]) * len(slices) + numbers
+        self._fitted_together = np.split(
+            np.arange(numbers.size), 1 + np.flatnonzero(per_slice * np.diff(numbers))
+        )
+        each = [
+            Poisson(counts[rows], exposure[rows]).with_prior(groups[rows]) for rows in self._fitted_together
+        ]
+        self._poisson = Poisson(*np.hstack([(own.counts, own.exposure) for own in each]))
 
     def likelihood(self, models: Sequence[DGMRF]) -> Likelihood:
         return self._poisson
 
     def for_first_fit(self) -> Sequence[Observations]:
-        return self.standing_in(*self._poisson.start())
+        return self._for_fit(self._poisson.start())
 
     def for_fit(
         self, models: Sequence[DGMRF], pseudo: Gaussians, field: Field, seed: int
     ) -> Sequence[Observations]:
-        return self.standing_in(*pseudo)
+        return self._for_fit(pseudo)
+
+    def _for_fit(self, pseudo: Gaussians) -> Sequence[Observations]:
+        """A likelihood of few events would let the variance vanish or run away, so a stand-in is fitted."""
+        values, noise = pseudo.mean.copy(), pseudo.std.copy()
+        for rows in self._fitted_together:
+            own = Poisson(self._poisson.counts[rows], self._poisson.exposure[rows])
+            if own.counts.sum() < FEW_EVENTS:
+                values[rows], noise[rows] = own.unpatterned(np.random.default_rng(0)), 0
+        return self.standing_in(values, noise)
 
 
 class Bounded(Readings):
@@ -157,10 +175,12 @@ def _basins(space: Space) -> NDArray[np.int64]:
     return basins
 
 
-def readings_of(space: Space, slices: Sequence[Observations], transform: Transform) -> Readings | None:
+def readings_of(
+    space: Space, slices: Sequence[Observations], transform: Transform, per_slice: bool = False
+) -> Readings | None:
     """None if all rows are Gaussian. Rates come as they are, and other slices on the model's scale."""
     if rates := [one for one in slices if isinstance(one, Rates)]:
-        return Counts(space, rates)
+        return Counts(space, rates, per_slice)
     is_bounded = any(transform.censored_sides(one.values).any() for one in slices)
     return Bounded(slices, transform) if is_bounded else None
 

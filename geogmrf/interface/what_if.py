@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from geogmrf.inference.rowwise import Rowwise, pinning
-from geogmrf.inference.slice_posterior import Slice, UpdatedSlice, covariance_with
+from geogmrf.inference.slice_posterior import Slice, UpdatedSlice, uncertain_column
 from geogmrf.likelihoods.censored import Censored
 from geogmrf.likelihoods.poisson import Poisson
 from geogmrf.likelihoods.reweighting import Gaussians
@@ -28,8 +28,9 @@ def with_measurement(
     if known_noise is not None:
         noise = np.ravel(transform.forward_noise(measured, known_noise))
     sides = transform.censored_sides(scaled)
-    if not sides.any() or not (marginal := _marginal(before, row)).std[0] > 0:
+    if not sides.any():
         return UpdatedSlice(before, row, scaled[0], noise[0], depth)
+    marginal = _marginal(before, row)
     pseudo = Censored(scaled, sides.astype(float), noise, marginal.std).given(marginal)
     after = UpdatedSlice(before, row, pseudo.mean[0], pseudo.std[0], depth)
     if known_noise:
@@ -39,4 +40,4 @@ def with_measurement(
 
 
 def _marginal(posterior: Slice, row: int) -> Gaussians:
-    return Gaussians(posterior.mean[[row]], np.sqrt(np.maximum(covariance_with(posterior, row)[[row]], 0)))
+    return Gaussians(posterior.mean[[row]], np.sqrt(uncertain_column(posterior, row)[[row]]))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ import xarray as xr
 
 from geogmrf.io.attributes import PER_EXPOSURE, WITHOUT_UNITS
 from geogmrf.io.base import Result, Source
+from geogmrf.io.graph import Graph
 from geogmrf.io.rasters.source import RasterSource
 from geogmrf.model.observations import Floats, Observations
 from geogmrf.transforms import Log
 
 # Counts that were stored as float32, or as averages and multiplied back, are whole to about this.
 _ROUNDING = 1e-3
+# What a model of counts records as the units of its values.
+RATE_UNITS = "per unit of exposure"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,9 +74,23 @@ def as_rates(source: Source) -> Source:
     """From a source of counts that was given their exposure as its noise."""
     rates: Any = copy.copy(source)
     rates.slices = [Rates.of(one) for one in source.slices]
+    if source.graph.grid is not None and source.slices[0].nodes is not None:
+        # One number is the exposure of each station or polygon, and not of the cells that receive them.
+        rates.slices = [
+            replace(one, exposure=np.where(np.isnan(one.values), np.nan, one.exposure))
+            for one in rates.slices
+        ]
     if all(np.isnan(one.values).all() for one in rates.slices):
         raise ValueError("No count has an exposure above 0, so nothing is known of the rate.")
     return rates
+
+
+def with_equal_neighbours(source: Source) -> Source:
+    """Counts are noisy, so their average gains more from every neighbour than from the nearest."""
+    equal: Any = copy.copy(source)
+    dataset = source.graph.dataset
+    equal.graph = Graph(dataset.assign(weight=xr.ones_like(dataset["weight"])), source.graph.index)
+    return equal
 
 
 def wrapped_rates(source: Source, variables: Mapping[str, Any]) -> Result:

@@ -17,6 +17,11 @@ from geogmrf.likelihoods.reweighting import Floats, Gaussians
 TOLERANCE = 0.05
 # A larger variance belongs to a region with no count at all, where a Gaussian's upper tail misleads.
 MAX_VARIANCE = 4.0
+# A pseudo-observation lies at most about so many of its stds above the field.
+MAX_SURPRISE = 3.0
+# Fewer events show no pattern in space. The rate's squared coefficient of variation then leans on a usual
+# one, as on squared expected counts that add up to the weight.
+FEW_EVENTS, USUAL_VARIATION, VARIATION_WEIGHT = 30, 0.3, 10.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,14 @@ class Poisson:
         """
         shares = self.exposure / np.bincount(groups, self.exposure)[groups]
         return Poisson(self.counts + shares, self.exposure + shares / self.overall_rate)
+
+    def unpatterned(self, rng: np.random.Generator) -> Floats:
+        """Independent log rates that vary about as much as the counts suggest."""
+        expected = self.overall_rate * self.exposure
+        excess = max(((self.counts - expected) ** 2 - expected).sum(), 0)
+        variation = (excess + USUAL_VARIATION * VARIATION_WEIGHT) / (expected @ expected + VARIATION_WEIGHT)
+        scores = special.ndtri((rng.permutation(expected.size) + 0.5) / expected.size)
+        return np.log(self.overall_rate) + np.sqrt(np.log1p(variation)) * scores
 
     def start(self) -> Gaussians:
         """Each row's rate leans on the overall one, as on a single count."""
@@ -63,4 +76,9 @@ class Poisson:
 
     def _around(self, mean: Floats, variance: float | Floats) -> Gaussians:
         expected = self.exposure * np.exp(mean + variance / 2)
-        return Gaussians(mean + self.counts / expected - 1, expected**-0.5)
+        excess = self.counts - expected
+        # Any precision gives the same mean. A higher one keeps a lone case from looking like an outlier.
+        precision = np.clip(
+            (np.maximum(excess, 0) / MAX_SURPRISE) ** 2, expected, np.maximum(self.counts, expected)
+        )
+        return Gaussians(mean + excess / precision, precision**-0.5)

@@ -11,7 +11,8 @@ from geogmrf.solvers.cg import ConvergenceError
 
 Floats = NDArray[np.float64]
 
-MAX_ROUNDS = 50
+# Rounds after the first few take half steps, which ends a cycle.
+FULL_ROUNDS, MAX_ROUNDS = 5, 50
 
 
 class Gaussians(NamedTuple):
@@ -38,9 +39,10 @@ class Likelihood(Protocol):
 def reweighted(likelihood: Likelihood, marginals: Callable[[Gaussians], Gaussians]) -> Gaussians:
     """Pseudo-observations that agree with the ``marginals`` which they give."""
     pseudo, before = likelihood.start(), None
-    for _ in track(iter(range(MAX_ROUNDS)), "Reweighting"):
+    for number in track(iter(range(MAX_ROUNDS)), "Reweighting"):
         field = marginals(pseudo)
-        pseudo = likelihood.renewed(pseudo, field)
+        renewed = likelihood.renewed(pseudo, field)
+        pseudo = renewed if number < FULL_ROUNDS else _halfway(pseudo, renewed)
         if before is not None and likelihood.has_settled(before, field):
             return pseudo
         before = field
@@ -48,3 +50,9 @@ def reweighted(likelihood: Likelihood, marginals: Callable[[Gaussians], Gaussian
         f"The weights of the counts or bounded values did not settle in {MAX_ROUNDS} rounds. "
         "If a model was given, fit one to these data."
     )
+
+
+def _halfway(first: Gaussians, second: Gaussians) -> Gaussians:
+    """In their natural parameters."""
+    precisions = np.array([first.std, second.std]) ** -2
+    return Gaussians(np.average([first.mean, second.mean], 0, precisions), precisions.mean(axis=0) ** -0.5)
