@@ -94,9 +94,9 @@ def test_files_of_the_command_line(tmp_path):
         geogmrf.describe(cloudy())
 
 
-def test_a_series_under_a_model_of_points_is_not_said_to_be_joint():
+def test_a_series_under_a_model_of_points_is_said_to_be_coupled():
     gauges = rain_gauges()
     series = pd.concat([gauges.assign(day=pd.Timestamp(2020, 1, day)) for day in (1, 2)], ignore_index=True)
     result = geogmrf.interpolate(series, "rain", time="day", model=geogmrf.fit(gauges, "rain"))
     said = " ".join(geogmrf.describe(result).split())
-    assert "by itself, with the same model" in said and "informed each other" not in said
+    assert "parts that last" in said and "by itself" not in said

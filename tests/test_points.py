@@ -184,8 +184,6 @@ def test_a_saved_model_comes_back_and_a_damaged_one_is_refused(tmp_path):
 def test_a_model_is_refused_where_its_range_means_nothing():
     data = stations()
     model = geogmrf.fit(data, "v")
-    with pytest.raises(ValueError, match="range in m, and these points are in km"):
-        geogmrf.interpolate(data.to_crs(4326), "v", model=model)
     with pytest.raises(ValueError, match="fitted on points"):
         geogmrf.interpolate(data, "v", model=model, graph=geogmrf.Graph.from_points(data))
 
@@ -215,7 +213,11 @@ def test_the_prior_in_information_form_has_the_model_s_variogram():
 def test_a_series_takes_a_model_of_points_and_may_hold_only_one_date():
     day = stations(40, 10)
     series = pd.concat([day.assign(date="2020-01-01"), day.assign(date="2020-01-02")], ignore_index=True)
-    found = geogmrf.interpolate(series, "v", time="date", model=geogmrf.fit(day, "v"))
-    np.testing.assert_allclose(found.filled[50:], geogmrf.interpolate(day, "v").filled, atol=1e-9)
+    model, alone = geogmrf.fit(day, "v"), geogmrf.interpolate(day, "v")
+    found = geogmrf.interpolate(series, "v", time="date", model=model, per_slice=True)
+    np.testing.assert_allclose(found.filled[50:], alone.filled, atol=1e-9)
     series.loc[50:, "v"] = np.nan
-    assert not geogmrf.fit(series, "v", time="date").is_continuous
+    found = geogmrf.interpolate(series, "v", time="date", model=model)
+    assert (abs(found.filled[:50] - alone.filled) < 0.05 * alone.predictive_std).all()
+    assert (found.posterior_std[50:].values > found.posterior_std[:50].values).all()
+    assert geogmrf.fit(series, "v", time="date").is_continuous

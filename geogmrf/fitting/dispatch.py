@@ -61,10 +61,10 @@ def fit_model(
             from geogmrf.fitting.raster_fit import fit_raster
 
             model = fit_raster(space, slices, layers=layers, levels=levels, trend=trend, device=device)
-        elif isinstance(space, Points) and method == "likelihood" and layers is None and len(slices) == 1:
+        elif isinstance(space, Points) and method == "likelihood" and layers is None:
             from geogmrf.fitting.point_fit import fit_points
 
-            model = fit_points(space, slices[0])
+            model = fit_points(space, slices)
         elif method == "elbo":
             from geogmrf.fitting.elbo import fit_elbo
 

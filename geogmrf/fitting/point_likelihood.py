@@ -39,6 +39,8 @@ class Term(NamedTuple):
     n_earlier: int
     squares: Floats
     """Of shape (3, entries, entries): what c, a and b multiply in the squared distance."""
+    level: float = 0.0
+    """The variance of a constant and of coefficients that only these entries have."""
 
     @classmethod
     def of(cls, block: Block, data: PointData, coordinates: Floats) -> "Term":
@@ -63,6 +65,8 @@ class _Whitened:
         ]
         self._is_same = distances == 0
         matrix: Any = sum(size * part[0] for size, part in zip(sizes, self._parts, strict=False))
+        if term.level:
+            matrix += term.level * term.data.columns[:, 1:] @ term.data.columns[:, 1:].T
         matrix[self._is_same] += sizes[MICRO] + matern.JITTER * sizes[VARIANCES].sum()
         matrix.flat[:: len(matrix) + 1] += term.data.noise(sizes[NOISE])
         self.whitening = whitening(matrix)

@@ -17,6 +17,7 @@ from geogmrf.inference.parts import joined, selected
 from geogmrf.inference.slice_posterior import EmptySlice, Rows, Slice, SlicePosterior, SolverSlot
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options, is_empty
+from geogmrf.interface.point_series import PointSeries, times_of_points
 from geogmrf.interface.screening import Record
 from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.interface.stack_model import stack_model
@@ -48,12 +49,17 @@ class Conditioned(NamedTuple):
 def conditioned_on(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """``slices`` stand for the source's, on the model's scale."""
     parts = _Parts(source.graph.space, slices, options)
-    # A model of points knows nothing of how slices go together.
-    if options.per_slice or len(slices) == 1 or (options.model is not None and options.model.is_continuous):
+    axes = stack_axes(source.stack)
+    whole: Slice
+    if isinstance(parts.space, Points) and (times := times_of_points(axes, options)) is not None:
+        series = PointSeries(parts.space, parts.own, times, options)
+        models, whole = [series.model()] * len(slices), SlicePosterior(series.posterior, parts.slot)
+    # A model of points couples slices only along one ordered dimension.
+    elif options.per_slice or len(slices) == 1 or (options.model is not None and options.model.is_continuous):
         models = options.models(parts.space, parts.own)
         whole = joined([parts.helped_alone(*each) for each in enumerate(models)])
     else:
-        model, whole = parts.as_stack(stack_axes(source.stack))
+        model, whole = parts.as_stack(axes)
         models = [model] * len(slices)
     return Conditioned(models, whole, parts.slot, tuple(compress(source.covariate_names, parts.is_regressor)))
 

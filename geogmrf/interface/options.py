@@ -1,7 +1,7 @@
 """From the keywords of the public functions to data on the model's scale, and fitted models."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from geogmrf.fitting.dispatch import fit_model
-from geogmrf.geometry.network import Network, Space
+from geogmrf.geometry.network import Network, Points, Space
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.disjoint_copies import disjoint_copies
 from geogmrf.interface.transfer import transferred
@@ -83,7 +83,7 @@ class Options:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], data: Any = None) -> Self:
-        names = [field.name for field in fields(cls) if field.name != "value_units"]
+        names = [own.name for own in fields(cls) if own.name != "value_units"]
         if unknown := [name for name in keywords if name not in names]:
             raise TypeError(f"Unknown keywords {unknown}. Choose from {names}.")
         return cls(**{**keywords, "device": device_for(data, keywords.get("device"))})
@@ -153,6 +153,10 @@ class Options:
         is_lazy = array.chunks and array.ndim > 1 and places_dim(array, self.graph) is None
         return (array, companions) if is_lazy else None
 
+    def kept(self) -> dict[Hashable, Any]:
+        """What later solves may take over from earlier ones. Only options ``with_models`` keep anything."""
+        return {}
+
     def given_models(self, n_slices: int) -> list[DGMRF]:
         return [self.model] * n_slices if self.model else []
 
@@ -167,7 +171,7 @@ class Options:
         return [fitted.get(one, fitted[observed[0]]) for one in slices]
 
     def fit(self, space: Space, slices: Sequence[Observations]) -> DGMRF:
-        if isinstance(space, Network) and len(slices) > 1:
+        if isinstance(space, Network) and not isinstance(space, Points) and len(slices) > 1:
             space, joined = disjoint_copies(space, slices)
             slices = [joined]
         settings = {name: getattr(self, name) for name in (*_FITTING_KEYWORDS, "method", "seed", "device")}
@@ -181,6 +185,10 @@ class Options:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Fitted(Options):
     slice_models: Sequence[DGMRF]
+    _kept: dict[Hashable, Any] = field(default_factory=dict)
+
+    def kept(self) -> dict[Hashable, Any]:
+        return self._kept
 
     def given_models(self, n_slices: int) -> list[DGMRF]:
         return list(self.slice_models)

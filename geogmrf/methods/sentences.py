@@ -189,15 +189,20 @@ def noise(facts: Facts) -> str:
 
 
 def slices(facts: Facts) -> str:
-    # A model of points knows nothing of how slices go together.
-    if (count := _n_together(facts)) > 1 and not facts.models[0].is_continuous:
+    if (count := _n_together(facts)) > 1 and facts.models[0].is_continuous:
+        return (
+            f"All {count:,} slices shared one spatial model. Slices along one ordered dimension, such as "
+            "time, were coupled by splitting the field into parts that last and parts whose correlation "
+            "decays exponentially, with shares estimated from the data."
+        )
+    if count > 1:
         return (
             f"All {count:,} slices shared one spatial model. Each had its own mean and variance, and they "
             "informed each other as far as the data showed them to be correlated."
         )
     if len(facts.models) > 1:
         return "Each slice was filled by itself, with its own model."
-    return "Each slice was filled by itself, with the same model." * (max(facts.n_slices, count) > 1)
+    return "Each slice was filled by itself, with the same model." * (facts.n_slices > 1)
 
 
 def fitting(facts: Facts) -> str:
@@ -222,9 +227,10 @@ def fitting(facts: Facts) -> str:
 
 def inference(facts: Facts) -> str:
     if facts.models[0].is_continuous:
+        most = point_defaults.DENSE_SERIES if _n_together(facts) > 1 else point_defaults.DENSE_POSTERIOR
         return (
             "Means and standard deviations came from kriging, in local neighbourhoods beyond "
-            f"{point_defaults.DENSE_POSTERIOR:,} observed places."
+            f"{most:,} observed places."
         )
     said = "The posterior mean was solved for by conjugate gradients."
     if error := facts.numbers("geogmrf_std_error"):

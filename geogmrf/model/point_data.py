@@ -106,7 +106,11 @@ class PointData:
         """The coefficients' mean and a root of their covariance, from the whitened columns."""
         gram = whitened.T @ whitened + self.within[0]
         gram += self.within[1] / max(model_noise, MIN_NOISE * self.variance)
-        prior_std = self.prior_precision**-0.5
-        information, directions = np.linalg.eigh(gram[1:, 1:] * np.outer(prior_std, prior_std))
-        root = prior_std[:, None] * directions / np.sqrt(np.maximum(information, 0) + 1)
-        return root @ (root.T @ gram[1:, 0]), root
+        return regression(gram, self.prior_precision**-0.5)
+
+
+def regression(gram: Floats, prior_std: Floats) -> tuple[Floats, Floats]:
+    """Of the first whitened column on the others, from their products: a mean and a covariance's root."""
+    information, directions = np.linalg.eigh(gram[1:, 1:] * np.outer(prior_std, prior_std))
+    root = prior_std[:, None] * directions / np.sqrt(np.maximum(information, 0) + 1)
+    return root @ (root.T @ gram[1:, 0]), root

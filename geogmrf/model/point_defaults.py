@@ -40,3 +40,26 @@ ROUGHNESS_COUNT, ROUGHNESS_REACH = 24, 8
 # The weights that a place's own roughness may have beside the overall one, and what the best must gain.
 ROUGHNESS_WEIGHTS, ROUGHNESS_PRICE = (0.05, 0.1, 0.2, 0.4, 0.8), 2.0
 ROUGHNESS_LIMITS = (0.05, 100.0)
+
+# A series is solved exactly up to so many stations. Beyond, a block takes so many neighbours of each.
+DENSE_SERIES, NEAR_SERIES = 200, 6
+# Its model is fitted on dates with about so many values in all. Dates repeat what lasts, so they are few.
+SERIES_VALUES, SERIES_DATES = 600, (3, 8)
+# There each date has a level of its own, with so many times the variance of the values.
+DATE_LEVEL = 10.0
+# Fits leave out a value if the usual variance is less than this share of that with its known noise.
+LEAST_TRUST = 0.01
+# Each changing process's memory is about a factor times the usual step, times the number of steps to a power.
+MEMORY_PRIORS, MEMORY_SPREAD = ((1.0, 0.0), (2.0, 0.5)), 1.5
+# Processes take about equal shares. A coefficient changes by about this share of the sill.
+SHARE_SPREAD, EFFECT_PRIOR = 2.5, 0.01
+# Limits: on the log of a share about its centre, and on a memory in steps and in spans.
+SHARE_LIMITS, MEMORY_LIMITS = (-20.0, 8.0), (1 / 30, 10.0)
+# Shares are fitted on so many tiles of so many measurements. These take turns in their stations for each
+# date, and in the blur, in time and in space, of the log of the distance by which they choose the nearest.
+TILES, TILE_SIZE, TILE_WIDTHS = 24, 120, (0.3, 1.0, 3.0)
+TILE_BLURS = ((0.1, 0.1), (0.1, 3.0), (2.0, 0.1), (0.1, 1.0))
+# A series has at most so many patterns.
+MAX_PATTERNS = 2
+# In the size of a station's errors, the model counts as so many of its surprises.
+STATION_COUNT = 20
