@@ -42,7 +42,7 @@ ROUGHNESS_WEIGHTS, ROUGHNESS_PRICE = (0.05, 0.1, 0.2, 0.4, 0.8), 2.0
 ROUGHNESS_LIMITS = (0.05, 100.0)
 
 # A series is solved exactly up to so many stations. Beyond, a block takes so many neighbours of each.
-DENSE_SERIES, NEAR_SERIES = 200, 6
+DENSE_SERIES, NEAR_SERIES = 120, 4
 # Its model is fitted on dates with about so many values in all. Dates repeat what lasts, so they are few.
 SERIES_VALUES, SERIES_DATES = 600, (3, 8)
 # There each date has a level of its own, with so many times the variance of the values.
