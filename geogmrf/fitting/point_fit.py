@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
+from geogmrf.fitting.contours import apart_along_contours
 from geogmrf.fitting.newton import climb
 from geogmrf.fitting.point_likelihood import (
     MICRO,
@@ -49,7 +49,7 @@ def fit_points(points: Points, slices: Sequence[Observations]) -> Model:
     data = PointData.of(observations, 1.0, (least * most) ** 0.5)
     numbers, places = np.divmod(data.nodes, points.n_nodes)
     if len(slices) == 1:
-        kept = _apart_along_contours(coordinates[places], data.columns[:, 0])
+        kept = apart_along_contours(coordinates[places], data.columns[:, 0])
         terms, cells = _sample(data[kept], coordinates[places[kept]], 1)
     else:
         each = [np.flatnonzero(numbers == number) for number in range(len(slices))]
@@ -105,26 +105,6 @@ def _unexplained_variance(rows: Measurements, shares: Floats | float) -> float:
         error = np.sqrt(2 / (trust @ trust)) * known.any()
         variance = float(np.max([weights @ excess / weights.sum(), error, 1e-12]))
     return variance
-
-
-def _apart_along_contours(coordinates: Floats, values: Floats) -> NDArray[np.int64]:
-    """All places, or of contour lines so few that the next line is about as near as the next place.
-
-    A contour runs where the field does not change, so the steps along one say nothing of how much it does.
-    """
-    levels, counts = np.unique(values, return_counts=True)
-    if not 2 < levels.size < values.size / 2:
-        return np.arange(values.size)
-    # The commonest value may be a floor, such as no rain.
-    is_floor, ordered = values == levels[counts.argmax()], Blocks(coordinates, values.size, 0)
-    values, is_floor, count = values[ordered.order], is_floor[ordered.order], values.size
-    while count > defaults.CONTOUR_LEAST and (sample := np.flatnonzero(~is_floor[:count])).size:
-        sample = sample[:: sample.size // 2000 + 1]
-        nearest = KDTree(ordered.cells[:count]).query(ordered.cells[sample], [2])[1][:, 0]
-        if np.mean(values[nearest] == values[sample]) < defaults.CONTOUR_SHARE:
-            break
-        count = 3 * count // 4
-    return ordered.order[:count]
 
 
 def _sample(data: PointData, coordinates: Floats, n_slices: int) -> tuple[list[Term], Floats]:

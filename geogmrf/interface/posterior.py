@@ -13,7 +13,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from geogmrf.geometry.shapes import as_shapes
 from geogmrf.inference.field_posterior import FieldPosterior
 from geogmrf.inference.parts import Independent, Part, selected
 from geogmrf.inference.slice_posterior import Rows, Slice, SolverSlot
@@ -21,6 +20,7 @@ from geogmrf.inference.summaries import correlation_with, most_informative_row, 
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.notes import data_notes, suspect_notes
 from geogmrf.interface.options import check_count
+from geogmrf.interface.regions import by_slice, regional_totals
 from geogmrf.interface.screening import Record
 from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.interface.what_if import with_count, with_measurement
@@ -201,50 +201,13 @@ class Posterior:
         return table
 
     def _totals(self, polygons: Any, over: Hashable | list[Hashable] | None) -> tuple[pd.DataFrame, int]:
-        """With the number of slices in each sum."""
-        dims, stack = [] if over is None else over if isinstance(over, list) else [over], self.source.stack
-        if unknown := [dim for dim in dims if dim not in stack.dims]:
-            raise ValueError(f"Cannot sum over {unknown}. The stack has the dimensions {list(stack.dims)}.")
-        kept = stack.isel(dict.fromkeys(dims, 0))
-        groups = stack.transpose(..., *dims).values.reshape(kept.size, -1)
-        regions = [None] if polygons is None else as_shapes(polygons, self.source.crs)
-        if len(regions) == 0:
-            raise ValueError("There are no polygons. Pass at least one, or None for everything.")
-        is_missing = [polygons is not None and (shape is None or shape.is_empty) for shape in regions]
-        areas = sparse.vstack(
-            [
-                sparse.csr_array(self.source.areas(None if missing else shape)[None] * (not missing))
-                for shape, missing in zip(regions, is_missing, strict=True)
-            ],
-            format="csr",
-        )
-        densities = self._exposure_densities()
-        # Independent slices are summed a group at a time, and a joint stack in one go.
-        batches = groups[:, None] if isinstance(self.whole, Independent) else groups[None]
         is_apart = self.n_together == 1 or isinstance(self.whole, Independent)
-        tables = []
-        for batch in track(batches, "Summing slices"):
-            one = selected(self.whole, batch.ravel().tolist(), self._n_rows)
-            weights = sparse.kron(sparse.eye_array(len(batch)), sparse.hstack([areas] * groups.shape[1]))
-            weights = sparse.csr_array(weights.multiply(~np.isnan(one.mean)))
-            if densities is not None:
-                weights = _by_exposure(weights, densities[batch.ravel()].ravel())
-            is_exact = is_apart or weights.shape[0] <= MAX_EXACT_SUMS
-            sums = weighted_sums(one, weights, self.transform, self.std_error, self.seed, is_exact)
-            area = weights.sum(axis=1) / groups.shape[1]
-            tables.append(pd.DataFrame(sums).where(pd.Series(area > 0), axis=0).assign(area=area))
-        labelled = isinstance(polygons, pd.Series | pd.DataFrame)
-        index = polygons.index if labelled else pd.RangeIndex(len(regions), name="region")
-        table = pd.concat(tables).rename(columns={} if densities is None else {"area": "exposure"})
-        return _labelled(table, kept, index), groups.shape[1]
 
-    def _exposure_densities(self) -> Rows | None:
-        """Of shape (slices, rows): the exposure in a unit of area. None unless the places have one."""
-        areas = self.source.areas(None) if self._are_rates else np.zeros(0)
-        exposure = np.array([one.exposure for one in self.source.slices if isinstance(one, Rates)])
-        if np.isnan(exposure[..., areas > 0]).all():
-            return None
-        return exposure / np.where(areas > 0, areas, np.inf)
+        def summed(one: Slice, weights: sparse.csr_array) -> dict[str, Rows]:
+            is_exact = is_apart or weights.shape[0] <= MAX_EXACT_SUMS
+            return weighted_sums(one, weights, self.transform, self.std_error, self.seed, is_exact)
+
+        return regional_totals(self.source, self.whole, polygons, over, summed)
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -255,7 +218,7 @@ class Posterior:
             )
             for mean, root in (one.coefficients for one in self.slices)
         ]
-        return _labelled(pd.concat(tables), self.source.stack, pd.Index(self.regressors, name="covariate"))
+        return by_slice(pd.concat(tables), self.source.stack, pd.Index(self.regressors, name="covariate"))
 
     def correlation(self, place: Any, at: Mapping[str, Any] | None = None) -> Any:
         """How the errors everywhere go with the error at one place, on the transformed scale."""
@@ -391,25 +354,6 @@ class Posterior:
         if not isinstance(wrapped, xr.Dataset):
             return wrapped[[*named, *wrapped.columns[wrapped.dtypes.astype(str) == "geometry"]]]
         return stacked_layers(wrapped[list(named)], dim, labels)
-
-
-def _labelled(table: pd.DataFrame, stack: xr.DataArray, index: pd.Index) -> pd.DataFrame:
-    """The table has the rows of ``index`` for each slice. A stack's labels become the outer levels."""
-    if stack.size == 1:
-        return table.set_axis(index)
-    labels, each = stack.to_series().index, pd.Series(0, index)
-    return table.set_axis(pd.concat([each] * stack.size, keys=list(labels), names=list(labels.names)).index)
-
-
-def _by_exposure(areas: sparse.csr_array, densities: Rows) -> sparse.csr_array:
-    areas.eliminate_zeros()
-    weights = areas.multiply(densities).tocsr()
-    if np.isnan(weights.data).any():
-        raise ValueError(
-            "Some places in these regions have no exposure to weight their rate with. Give the gaps one too, "
-            "or 0 to leave them out."
-        )
-    return weights
 
 
 def _check_number(name: str, value: Any) -> None:
