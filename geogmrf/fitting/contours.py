@@ -8,14 +8,18 @@ from scipy.spatial import KDTree
 
 from geogmrf.geometry.blocks import Blocks
 from geogmrf.geometry.grid import Grid, grown
-from geogmrf.model import defaults, point_defaults
+from geogmrf.model import defaults
 from geogmrf.model.observations import Floats, Observations
+from geogmrf.model.point_defaults import CONTOUR_LEAST, CONTOUR_SHARE
 
 
-def apart_along_contours(coordinates: Floats, values: Floats) -> NDArray[np.int64]:
+def apart_along_contours(
+    coordinates: Floats, values: Floats, share: float = CONTOUR_SHARE, least: int = CONTOUR_LEAST
+) -> NDArray[np.int64]:
     """All places, or of contour lines so few that the next line is about as near as the next place.
 
     A contour runs where the field does not change, so the steps along one say nothing of how much it does.
+    Thinning ends when less than ``share`` have the value of their nearest, or about ``least`` are left.
     """
     levels, counts = np.unique(values, return_counts=True)
     if not 2 < levels.size < values.size / 2:
@@ -23,10 +27,10 @@ def apart_along_contours(coordinates: Floats, values: Floats) -> NDArray[np.int6
     # The commonest value may be a floor, such as no rain.
     is_floor, ordered = values == levels[counts.argmax()], Blocks(coordinates, values.size, 0)
     values, is_floor, count = values[ordered.order], is_floor[ordered.order], values.size
-    while count > point_defaults.CONTOUR_LEAST and (sample := np.flatnonzero(~is_floor[:count])).size:
+    while count > least and (sample := np.flatnonzero(~is_floor[:count])).size:
         sample = sample[:: sample.size // 2000 + 1]
         nearest = KDTree(ordered.cells[:count]).query(ordered.cells[sample], [2])[1][:, 0]
-        if np.mean(values[nearest] == values[sample]) < point_defaults.CONTOUR_SHARE:
+        if np.mean(values[nearest] == values[sample]) < (share if count < values.size else CONTOUR_SHARE):
             break
         count = 3 * count // 4
     return ordered.order[:count]
@@ -40,7 +44,7 @@ def thinned_on_grid(grid: Grid, observations: Observations) -> Observations:
         return observations
     places = np.column_stack(np.divmod(nodes, grid.shape[1])) * np.array(grid.cell_size)
     kept, values = (
-        rows[apart_along_contours(places, observations.values[rows])],
+        rows[apart_along_contours(places, observations.values[rows], *defaults.CONTOUR_THINNING)],
         np.full_like(observations.values, np.nan),
     )
     values[kept] = observations.values[kept]

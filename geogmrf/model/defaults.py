@@ -70,6 +70,8 @@ ALIASING_COST = 1000.0
 MAX_EXTRAPOLATION, PLANAR_SHARE = 4.0, 0.01
 # Observed cells form patches, and no contour lines, if more than this share have no gap beside them.
 PATCH_SHARE = 0.25
+# Contour lines are thinned until less than this share equal their nearest, or about so many places are left.
+CONTOUR_THINNING = 0.5, 80
 # A raster's second layer acts only over a few cells. It must raise the log likelihood by this much an
 # observation, where gaps are all narrow and all wide, and by DEPTH_PRICE besides.
 DEPTH_GAINS, DEPTH_PRICE = (0.003, 0.03), 3.0
