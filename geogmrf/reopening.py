@@ -1,26 +1,34 @@
 """From a result back to its posterior."""
 
+import json
+from copy import copy
 from dataclasses import replace
-from functools import partial
+from typing import Self
 
 import numpy as np
 import xarray as xr
+from scipy import ndimage
 
-from geogmrf.api import condition
+from geogmrf.geometry.grid import Grid
+from geogmrf.geometry.network import Space
 from geogmrf.inference.parts import Independent
 from geogmrf.inference.slice_posterior import SlicePosterior
+from geogmrf.interface.conditioning import conditioned
 from geogmrf.interface.dgmrf import DGMRF, model_of
-from geogmrf.interface.options import transformed
+from geogmrf.interface.options import Options, transformed
 from geogmrf.interface.posterior import POSTERIORS_OF_RESULTS, STD_ERROR, Posterior
 from geogmrf.interface.screening import suspects_of
 from geogmrf.interface.stack_axes import stack_axes
+from geogmrf.io.attributes import RESULT_NAMES
 from geogmrf.io.base import Result
 from geogmrf.io.checksums import fingerprint, has_same_stack, is_unedited
 from geogmrf.io.devices import on_host
+from geogmrf.io.memory import available_bytes, needed_bytes
 from geogmrf.io.rasters.axes import spatial_dims
-from geogmrf.io.rasters.crs import select_raster
+from geogmrf.io.rasters.crs import MERCATOR_UNITS, select_raster
 from geogmrf.io.rasters.geometry import read_geometry
 from geogmrf.io.rasters.source import RasterSource
+from geogmrf.transforms import Transform
 
 # How far a new solve may be from an unedited result, which was solved in tiles or by another version.
 _TYPICAL_STDS, _LARGEST_STDS, _STD_RATIO, _SPREAD_RATIO = 0.5, 6.0, 1.3, 1.5
@@ -29,11 +37,40 @@ _ROUGH_STD_ERROR = 0.1
 _BARRIER_REACH = 3
 
 
+class _AsStored(Options):
+    """A result's model has filled these very cells, so it is neither converted nor refused."""
+
+    def applied_to(self, space: Space, units: str) -> Self:
+        return self
+
+
+class _AsInFormat1(_AsStored):
+    """As results were made whose model is of format 1."""
+
+    def applied_to(self, space: Space, units: str) -> Self:
+        """Mercator's metres were metres."""
+        if (
+            self.model
+            and isinstance(space, Grid)
+            and (self.model.units, space.units) == ("m", MERCATOR_UNITS)
+        ):
+            return replace(self, model=replace(self.model, units=MERCATOR_UNITS))
+        return self
+
+    @property
+    def scale(self) -> Transform:
+        """A value at a bound was not censored."""
+        scale = copy(super().scale)
+        scale.bounds = Transform.bounds
+        return scale
+
+
 def posterior_of(result: Result) -> Posterior | None:
     """The posterior behind a result, without fitting again. None if it cannot be had, or after an edit.
 
-    The object that ``interpolate`` returned has one. So does a raster result that was copied or
-    read into memory from a file, unless it was cropped or took covariates or per-cell noise.
+    The object that ``interpolate`` returned has one. So does a raster result that was copied, or
+    opened from a file without Dask, if memory would hold its fill. It must not be cropped, nor have taken
+    what a result does not store: ``grid=``, covariates, an exposure, per-cell noise or several models.
     """
     kept, result = POSTERIORS_OF_RESULTS.get(id(result)), on_host(result)
     if kept is not None and kept.fingerprint == fingerprint(result):
@@ -52,14 +89,14 @@ def _can_be_repeated(result: xr.Dataset) -> bool:
     return (
         {"geogmrf_model", "geogmrf_seed", "geogmrf_grid_shape"} <= result.attrs.keys()
         and "geogmrf_other_inputs" not in result.attrs
-        # xarray has no public way to tell whether a variable is still on disk.
-        and all(name in result and result[name].variable._in_memory for name in needed)
+        and all(name in result for name in needed)
+        # Chunks may stand for a fill that has yet to be computed.
+        and all(result[name].chunks is None for name in RESULT_NAMES if name in result)
     )
 
 
 def _repeated(result: xr.Dataset, model: DGMRF) -> Posterior | None:
-    attributes, mean = result.attrs, result["posterior_mean"]
-    filled, known = select_raster(result, "filled"), mean.notnull()
+    attributes, mean, filled = result.attrs, result["posterior_mean"], select_raster(result, "filled")
     geometry, checksums = read_geometry(filled), attributes.get("geogmrf_checksums")
     if "{} x {}".format(*geometry.grid.shape) != attributes["geogmrf_grid_shape"]:
         return None
@@ -67,26 +104,28 @@ def _repeated(result: xr.Dataset, model: DGMRF) -> Posterior | None:
     n_slices, n_together = filled.size // geometry.grid.n_cells, attributes.get("geogmrf_slices_together")
     if n_together not in (None, n_slices):
         return None
+    # So far no value has been read from a file.
+    if needed_bytes(geometry.grid.n_cells, n_slices) > available_bytes():
+        return None
     if checksums is not None and not is_unedited(result, geometry, checksums):
         return None
-    observations = filled.copy(data=np.where(result["is_observed"] == 1, filled, np.nan))
+    observations = filled.copy(data=np.where(result["is_observed"] == 1, filled, np.nan)).compute()
     # They were taken for data once, even if the extremes look like nodata.
     observations.attrs["valid_range"] = float(observations.min()), float(observations.max())
     observations.encoding = {key: name for key, name in filled.encoding.items() if key == "grid_mapping"}
-    repeat = partial(
-        condition,
-        observations,
+    known, is_format_1 = mean.notnull(), json.loads(attributes["geogmrf_model"])["version"] == 1
+    options = (_AsInFormat1 if is_format_1 else _AsStored)(
         model=model,
         per_slice=n_together is None,
         domain=known.any([dim for dim in known.dims if dim not in spatial_dims(known)]),
         noise_std=attributes.get("geogmrf_noise_std"),
         seed=int(attributes["geogmrf_seed"]),
-        std_error=float(attributes.get("geogmrf_std_error", STD_ERROR)),
     )
-    posterior = repeat(screen=False)
+    std_error = float(attributes.get("geogmrf_std_error", STD_ERROR))
+    posterior = conditioned(observations, None, replace(options, screen=False), std_error)
     if _was_screened(mean, posterior):
-        posterior = repeat()
-    if checksums is None and not _agrees(result, posterior):
+        posterior = conditioned(observations, None, options, std_error)
+    if checksums is None and not _agrees(result, posterior, is_format_1):
         return None
     # Its model was given to this repeat, but perhaps not to the fill.
     notes = {key: attributes[key] for key in posterior.notes if key in attributes}
@@ -119,12 +158,17 @@ def _was_screened(mean: xr.DataArray, trusting: Posterior) -> bool:
     return balance > 0
 
 
-def _agrees(result: xr.Dataset, posterior: Posterior) -> bool:
+def _agrees(result: xr.Dataset, posterior: Posterior, is_format_1: bool) -> bool:
     """Whether a result without checksums, as a chunked one is, holds what its model makes of its data."""
     filled, mean, is_observed = result["filled"], result["posterior_mean"], result["is_observed"] == 1
     if not filled.where(~is_observed).equals(mean.where(~is_observed)):
         return False
     stds = [name for name in ("posterior_std", "predictive_std") if name in result]
+    if is_format_1 and len(stds) == 2 and (noise := result.attrs.get("geogmrf_noise_std")):
+        # Known noise counted as roughness then, so the field's std is checked through the predictive one.
+        field, predictive = result[stds.pop(0)], result["predictive_std"]
+        if not np.allclose(np.hypot(field, noise), predictive, 1e-4, 0, equal_nan=True):
+            return False
     is_open = _far_from_barriers(mean)
     # The mean is linear in the data, so it cannot show a change of scale.
     if not stds or not (is_open & ~is_observed).any() and not is_open.all():
@@ -134,6 +178,8 @@ def _agrees(result: xr.Dataset, posterior: Posterior) -> bool:
     again = posterior.result(std_error=max(posterior.std_error, _ROUGH_STD_ERROR))
     rounding = 1e-6 * abs(again["posterior_mean"]) + np.finfo(np.float32).tiny
     errors = abs(mean - again["posterior_mean"]) / (again["predictive_std"] + rounding)
+    if is_format_1:  # Barriers bent the mean in another way, all through the gaps that touch them.
+        errors = errors * ~_through_gaps(~is_open, ~is_observed)
     ratios = [(result[name] + rounding) / (again[name] + rounding) for name in stds]
     return all(
         errors.where(part).median() < _TYPICAL_STDS
@@ -153,6 +199,12 @@ def _far_from_barriers(mean: xr.DataArray) -> xr.DataArray:
     for dim in tuple(spatial_dims(mean)) * _BARRIER_REACH:
         is_open = is_open & is_open.shift({dim: 1}, True) & is_open.shift({dim: -1}, True)
     return is_open
+
+
+def _through_gaps(start: xr.DataArray, is_gap: xr.DataArray) -> xr.DataArray:
+    """Those cells, and the gaps that join them within a slice."""
+    shape = [3 if dim in spatial_dims(start) else 1 for dim in start.dims]
+    return start.copy(data=ndimage.binary_propagation(start, np.ones(shape), is_gap.transpose(*start.dims)))
 
 
 def _is_near(ratio: float, factor: float) -> bool:

@@ -181,7 +181,18 @@ def test_a_result_leads_back_to_its_posterior(tmp_path):
     np.testing.assert_allclose(reopened.regional_mean(REGION), expected)
     assert geogmrf.posterior_of(result.isel(x=slice(10))) is None
     with xr.open_dataset(tmp_path / "result.nc") as lazy:
+        reopened = geogmrf.posterior_of(lazy)
+        assert geogmrf.posterior_of(lazy.chunk()) is None
+    (tmp_path / "result.nc").unlink()
+    np.testing.assert_allclose(reopened.regional_mean(REGION), expected)
+
+
+def test_a_file_that_is_too_large_to_fill_is_not_read(tmp_path, monkeypatch):
+    geogmrf.interpolate(cloudy(), model=MODEL).to_netcdf(tmp_path / "result.nc")
+    monkeypatch.setattr("geogmrf.reopening.available_bytes", lambda: 100_000)
+    with xr.open_dataset(tmp_path / "result.nc") as lazy:
         assert geogmrf.posterior_of(lazy) is None
+        assert not any(held.variable._in_memory for held in lazy.values())
 
 
 def test_a_posterior_is_kept_only_as_long_as_its_result():

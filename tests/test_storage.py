@@ -65,6 +65,31 @@ def test_a_version_1_result_leads_back_to_its_posterior():
     assert (draws.std("draw") / old.posterior_std).median() == pytest.approx(1, abs=0.1)
 
 
+def stored(kind):
+    """From the same release, and never to be written again."""
+    return xr.load_dataset(RESULT_1.with_name(f"result-v1-{kind}.nc"))
+
+
+@pytest.mark.parametrize("kind", ["sqrt", "finer", "noise", "domain"])
+def test_results_that_would_now_be_made_otherwise_open_unless_edited(kind):
+    """Zeros under "sqrt", also with known noise; a coarser model on Mercator cells; and barriers."""
+    old = stored(kind)
+    again = geogmrf.posterior_of(old).result().where(~old.is_observed)
+    assert (abs(again.posterior_mean - old.posterior_mean) / old.predictive_std).median() < 0.3
+    # The 6% by which a model's stds may differ between versions, twice over for a square.
+    assert (again.predictive_std / old.predictive_std).median() == pytest.approx(1, abs=0.12)
+    for names in (["posterior_std"], ["posterior_mean", "filled", "posterior_std", "predictive_std"]):
+        edited = old.assign({name: old[name].copy(data=3.28 * old[name].values) for name in names})
+        assert geogmrf.posterior_of(edited) is None
+
+
+def test_a_new_result_of_an_old_model_opens_with_its_zeros_censored():
+    old = stored("sqrt")
+    new = geogmrf.interpolate(old.filled.where(old.is_observed), model=geogmrf.posterior_of(old).model)
+    xr.testing.assert_allclose(geogmrf.posterior_of(new.copy()).result(), new, atol=1e-4)
+    assert abs(new.filled - old.filled).max() > 0.1
+
+
 def test_a_file_is_overwritten_only_when_asked(tmp_path):
     plain_model().save(tmp_path / "model.json")
     with pytest.raises(FileExistsError):

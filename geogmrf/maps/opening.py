@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from geogmrf.interface.notes import request_notes
 from geogmrf.interface.options import Options
@@ -46,10 +47,15 @@ def open_data(data: Any, column: Hashable | None, keywords: Mapping[str, Any], u
         quantity = replace(quantity, transform=get_transform(keywords["transform"]))
     elif keywords:
         raise TypeError(f"{list(keywords)} would steer a fit, but this is a result already. Leave them out.")
-    posterior = posterior_of(result)
+    posterior = None if _is_on_disk(result) else posterior_of(result)
     if posterior is not None and posterior.gives_cupy:
         posterior = replace(posterior, gives_cupy=False)
     return Opened(on_host(result), quantity, posterior)
+
+
+def _is_on_disk(result: Result) -> bool:
+    """The map reads only what it shows of such a result. xarray has no public way to tell."""
+    return isinstance(result, xr.Dataset) and not result["posterior_mean"].variable._in_memory
 
 
 def without(result: Result, names: Sequence[str]) -> Result:
