@@ -41,10 +41,17 @@ def with_cells(raster, size, crs):
         ("US survey foot", "m", (1200 / 3937, 0)),
         ("%", "1", (0.01, 0)),
         ("PSU", "PSU", (1, 0)),
+        ("dBm", "dBW", (1, -30)),
     ],
 )
 def test_spellings_of_units(source, target, expected):
     assert conversion(source, target) == pytest.approx(expected, 1e-9, 1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("pair", [("dB", "1"), ("dBm", "mW"), ("Np", "%")])
+def test_no_factor_leads_between_a_logarithmic_unit_and_a_linear_one(pair):
+    assert conversion(*pair) is None and conversion(*pair[::-1]) is None
 
 
 @pytest.mark.parametrize("transform", [None, "log", "sqrt"])

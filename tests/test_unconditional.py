@@ -90,3 +90,22 @@ def test_points_have_the_variogram_of_their_model():
 def test_a_stack_is_refused():
     with pytest.raises(ValueError, match="how slices go together"):
         geogmrf.simulate_unconditional(raster_model(), stack())
+
+
+@pytest.mark.parametrize("local_roughness", [False, True])
+def test_the_fields_are_in_the_units_that_they_are_labelled_with(local_roughness):
+    model, template = replace(raster_model(), offset=10.0, value_units="m"), smooth()
+    metres, kilometres = (
+        geogmrf.simulate_unconditional(model, own, local_roughness=local_roughness)
+        for own in (template, (template / 1000).assign_attrs(units="km"))
+    )
+    assert (metres.units, kilometres.units) == ("m", "km")
+    np.testing.assert_allclose(1000 * kilometres, metres, 1e-4)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"units": "K", "standard_name": "air_temperature"}])
+def test_a_template_of_another_quantity_gives_only_its_places(attributes):
+    model, template = replace(raster_model(), value_units="m"), smooth()
+    draws = geogmrf.simulate_unconditional(model, template.drop_attrs().assign_attrs(attributes))
+    assert draws.attrs == {"long_name": "the field", "units": "m"}
+    xr.testing.assert_equal(draws, geogmrf.simulate_unconditional(model, template))

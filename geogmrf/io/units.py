@@ -1,10 +1,12 @@
 """The units of values and of distances, and the way from one to another."""
 
+import math
 import re
 from collections.abc import Hashable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -38,8 +40,12 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     if source == target:
         return 1.0, 0.0
     try:
-        zero, one = (_registry().Quantity(value, _spelt(source)).m_as(_spelt(target)) for value in (0.0, 1.0))
+        with np.errstate(all="ignore"):
+            zero, one, ten = _registry().Quantity(np.array([0.0, 1, 10]), _spelt(source)).m_as(_spelt(target))
     except Exception:  # Pint raises errors of many kinds for text that is no unit.
+        return None
+    # Pint also converts logarithmic units, such as dB.
+    if not (math.isfinite(zero) and math.isclose(ten - zero, 10 * (one - zero), rel_tol=1e-6)):
         return None
     return float(f"{one - zero:.12g}"), float(zero)
 

@@ -17,7 +17,7 @@ from geogmrf.io.graph import Graph
 from geogmrf.io.memory import refuse_too_many_draws
 from geogmrf.io.rasters.crs import TEXT_ATTRIBUTES
 from geogmrf.io.rasters.result import stacked_layers
-from geogmrf.io.units import value_units
+from geogmrf.io.units import conversion, value_units
 from geogmrf.simulation.prior_draws import PriorDraws, stationary
 
 _COLUMN = "geogmrf_template"
@@ -72,12 +72,12 @@ def simulate_unconditional(
     if isinstance(template, Graph):
         template, graph = np.ones(template.index.size), template
     if not local_roughness:
-        model, (template, column) = DGMRF.of(stationary(model)), _blank(on_host(template), column)
+        model = DGMRF.of(stationary(model))
+        template, column = _blank(on_host(template), column, model.value_units)
     time = False if isinstance(template, pd.DataFrame) else None
     options = Options(model=model, graph=graph, domain=domain, time=time, seed=seed)
     source = options.source(template, column)
-    # The fields are in the model's units, whatever a blank template holds.
-    model = transferred(model, source.graph.space, value_units(template, column) * local_roughness, True)
+    model = transferred(model, source.graph.space, value_units(template, column), True)
     if len(source.slices) > 1:
         raise ValueError(
             "A model does not say how slices go together. Select one, as with template.isel(time=0)."
@@ -97,10 +97,15 @@ def simulate_unconditional(
     return wrapped[[*names, *wrapped.columns[wrapped.dtypes.astype(str) == "geometry"]]]
 
 
-def _blank(template: Any, column: Hashable | None) -> tuple[Any, Hashable | None]:
-    """The template's places and labels with ones for values, since a source takes no data without any."""
+def _blank(template: Any, column: Hashable | None, units: str) -> tuple[Any, Hashable | None]:
+    """The template's places and labels with ones for values, since a source takes no data without any.
+
+    It has the model's ``units`` unless it states some that they convert to.
+    """
     if isinstance(template, pd.DataFrame):
-        return template.assign(**{_COLUMN: 1.0}), _COLUMN
+        table = template.assign(**{_COLUMN: 1.0})
+        table.attrs.pop("units", None)  # A table of draws has no label for them.
+        return table, _COLUMN
     if isinstance(template, xr.Dataset):
         template, column = from_dataset(template, column, {})[0], None
     if isinstance(template, pd.Series):
@@ -109,6 +114,9 @@ def _blank(template: Any, column: Hashable | None) -> tuple[Any, Hashable | None
         return np.ones(np.shape(template)) if np.ndim(template) else template, column
     blank = template.copy(deep=False, data=np.broadcast_to(1.0, template.shape))
     placing = {key: held for key, held in template.attrs.items() if key in (*TEXT_ATTRIBUTES, "grid_mapping")}
-    blank.attrs = quantity_of(template) | placing
+    quantity = quantity_of(template)
+    if units and ("units" not in quantity or conversion(units, quantity["units"]) is None):
+        blank.name, quantity = None, {"units": units}
+    blank.attrs = quantity | placing
     blank.encoding = {key: held for key, held in template.encoding.items() if key == "grid_mapping"}
     return blank, column
