@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from bounded_cases import rain as showers
 from fields import cloudy, globe, plain_model, stack
 
 import geogmrf
@@ -179,3 +180,12 @@ def test_zeros_are_predicted_under_a_square_root():
     report = geogmrf.cross_validate(table, "rain", transform="sqrt", folds=3)
     assert len(report.predictions) == table.rain.count() and (report.predictions.truth == 0).sum() > 5
     assert 0.05 < report.rmse / report.table.rmse["mean"] < 0.7
+
+
+def test_dry_gauges_do_not_pass_for_intervals_that_are_too_wide():
+    table = showers(32)[0].to_dataframe().reset_index().sample(200, random_state=0)
+    report = geogmrf.cross_validate(table, "v", transform="sqrt", folds=3)
+    found = report.predictions
+    assert 0.4 < (found.truth == 0).mean() < 0.6
+    np.testing.assert_allclose(report.calibration, report.calibration.index, atol=0.1)
+    assert abs(found.zscore.mean()) < 0.2 and 0.8 < found.zscore.std() < 1.25

@@ -92,6 +92,13 @@ def test_a_stack_pools_its_slices_about_their_own_means():
     np.testing.assert_allclose(both.data * both.pairs, one.data * one.pairs + other.data * other.pairs)
 
 
+def test_a_stack_agrees_with_the_model_that_it_came_from():
+    model = replace(raster_model(noise_std=0.3), scale=2.0)
+    draws = geogmrf.simulate_unconditional(model, smooth((30, 30)), n=12, noise=True).rename(draw="time")
+    table = geogmrf.variogram(with_clouds(draws + draws.time, size=3), model=model, bins=4).table
+    np.testing.assert_allclose(table.data, table.model, 0.15)
+
+
 def test_lon_lat_distances_are_in_km_across_the_dateline():
     table = pd.DataFrame({"lon": [179.5, -179.5, 170], "lat": 0.0, "rain": [1.0, 3.0, 2.0]})
     found = geogmrf.variogram(table, "rain", max_distance=200, direction=90)

@@ -23,6 +23,7 @@ from geogmrf.validation.folds import Folds, folds_of
 from geogmrf.validation.holdout import Mask
 from geogmrf.validation.records import Records
 from geogmrf.validation.report import CrossValidation, scores_of
+from geogmrf.validation.scores import quantile_residuals
 
 Floats = NDArray[np.float64]
 
@@ -83,7 +84,7 @@ def cross_validate(
     # Hiding a basin's last observation leaves it without a prediction.
     if not tables or (found := pd.concat(tables, ignore_index=True))["mean"].isna().all():
         raise ValueError(_TOO_FEW)
-    predictions = _labelled(records, found[found["mean"].notna()], scale, chosen)
+    predictions = _labelled(records, found[found["mean"].notna()], scale, chosen, options.seed)
     scheme = chosen.scheme
     if not chosen.leaves_one_out:
         scheme = f"{len(tables)} {scheme.replace(' ', 's ', len(tables) > 1)}"
@@ -143,16 +144,16 @@ def _given_other_sites(
     return left, np.sqrt(np.maximum(variances, 0))
 
 
-def _labelled(records: Records, found: pd.DataFrame, scale: Transform, folds: Folds) -> pd.DataFrame:
+def _labelled(
+    records: Records, found: pd.DataFrame, scale: Transform, folds: Folds, seed: int
+) -> pd.DataFrame:
     """In the order of the user's data, with their labels."""
     found = found.iloc[np.argsort(records.positions[found["slice"], found["row"]], kind="stable")]
     columns = {name: found[name].to_numpy() for name in ("fold", "slice", "row", "truth", "mean", "std")}
     truth, mean, std = columns["truth"], columns["mean"], columns["std"]
     if folds.leaves_one_out:
         columns["fold"] = pd.factorize(records.sites[columns["row"]])[0]
-    prediction = scale.moments(mean, std)[0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        zscore = (scale.forward(truth) - mean) / std
+    prediction, zscore = scale.moments(mean, std)[0], quantile_residuals(truth, mean, std, scale, seed)
     columns |= {"prediction": prediction, "residual": truth - prediction, "zscore": zscore}
     # Where a baseline has nothing to go by, the one before it stands in.
     able = [name for name in BASELINES if name in found and found[name].notna().any()]

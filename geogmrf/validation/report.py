@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geogmrf.validation.baselines import BASELINES
-from geogmrf.validation.scores import Scores, coverage, score
+from geogmrf.validation.scores import Scores, calibrated_share, score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,10 +55,13 @@ class CrossValidation:
 
     @property
     def calibration(self) -> pd.Series:
-        """The share of hidden values inside the central interval, by its nominal probability."""
+        """The share of hidden values inside the central interval, by its nominal probability.
+
+        A value at a bound of the transform counts by the part of its probability that is inside.
+        """
         truth, mean, std = (self.predictions[name].to_numpy() for name in ("truth", "mean", "std"))
         levels = pd.Index([*np.arange(5, 100, 5) / 100, 0.99], name="nominal")
-        shares = [coverage(truth, mean, std, level, self.transform) for level in levels]
+        shares = [calibrated_share(truth, mean, std, level, self.transform) for level in levels]
         return pd.Series(shares, levels, name="coverage")
 
     def plot(self) -> "Figure":

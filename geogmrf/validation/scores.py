@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from geogmrf.io.devices import on_host
@@ -41,14 +41,36 @@ def score(truth: ArrayLike, mean: ArrayLike, std: ArrayLike, transform: str | No
         rmse=float(np.sqrt(np.mean(error**2))),
         crps=float(crps.mean()),
         interval_score=float(np.mean(upper - lower + 2 / (1 - LEVEL) * miss)),
-        coverage=coverage(truth, mean, std, LEVEL, transform),
+        coverage=float(np.mean((lower <= truth) & (truth <= upper))),
     )
 
 
-def coverage(truth: Array, mean: Array, std: Array, level: float, transform: str | None = None) -> float:
-    """The share of values inside the central interval of probability ``level``."""
-    lower, upper = (get_transform(transform).quantile(mean, std, (1 + side * level) / 2) for side in (-1, 1))
-    return float(np.mean((lower <= truth) & (truth <= upper)))
+def calibrated_share(truth: Array, mean: Array, std: Array, level: float, transform: str | None) -> float:
+    """The share of the values' probabilities (PIT) that lie in the central ``level``. Ideally ``level``.
+
+    A value at a bound stands for all of the tail beyond it, and counts by the part of that which is inside
+    (Czado, Gneiting and Held 2009). Without such values this is the interval's coverage.
+    """
+    scale = get_transform(transform)
+    sides, zscores = _standardised(truth, mean, std, scale)
+    tail, outside = special.ndtr(-sides * zscores), (1 - level) / 2
+    of_tail = (np.clip(tail, outside, 1 - outside) - outside) / np.maximum(tail, outside)
+    return float(np.mean(np.where(sides, of_tail, np.abs(zscores) <= -special.ndtri(outside))))
+
+
+def quantile_residuals(truth: Array, mean: Array, std: Array, scale: Transform, seed: int) -> Array:
+    """z-scores on the model's scale. That of a value at a bound is drawn from the tail beyond it."""
+    sides, zscores = _standardised(truth, mean, std, scale)
+    log_shares, at = -np.random.default_rng(seed).standard_exponential(sides.size), sides != 0
+    zscores[at] = -sides[at] * special.ndtri_exp(log_shares[at] + special.log_ndtr(-sides[at] * zscores[at]))
+    return zscores
+
+
+def _standardised(truth: Array, mean: Array, std: Array, scale: Transform) -> tuple[NDArray[np.int8], Array]:
+    """The bound that each value is at, if any, and its error in stds."""
+    measured = scale.forward(truth)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return scale.censored_sides(measured), np.where(measured == mean, 0, (measured - mean) / std)
 
 
 def _scored(*arrays: ArrayLike) -> tuple[Array, Array, Array]:
