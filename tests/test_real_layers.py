@@ -19,7 +19,10 @@ def check_hold_out(frame, column, most_error, **keywords):
     scored = result[hidden & result.geometry.notna()]
     scores = score(truth[hidden & result.geometry.notna()], scored.posterior_mean, scored.predictive_std)
     assert scores.rmse < most_error * np.nanstd(truth)
-    assert scores.coverage > 0.85
+    # Few values may all be inside by chance, so the width is also bounded through the errors' size.
+    assert scores.coverage == pytest.approx(0.93, abs=0.02 + 2 * (0.93 * 0.07 / len(scored)) ** 0.5)
+    errors = truth[hidden & result.geometry.notna()] - scored.posterior_mean
+    assert 0.6 < ((errors / scored.predictive_std) ** 2).mean() ** 0.5 < 1.5
     return result
 
 

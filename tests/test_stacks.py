@@ -174,7 +174,7 @@ def test_a_covariate_with_gaps_helps_where_it_has_values():
     helped, unhelped = gap & helper.notnull(), gap & helper.isnull()
     assert rmse(result.filled, truth, helped) < 0.5 * rmse(alone.filled, truth, helped)
     assert rmse(result.posterior_std, 0, unhelped) > 1.5 * rmse(result.posterior_std, 0, helped)
-    assert (abs(result.filled - truth) < 1.96 * result.predictive_std).where(gap).mean() > 0.88
+    assert 0.88 < (abs(result.filled - truth) < 1.96 * result.predictive_std).where(gap).mean() < 0.99
     assert posterior.coefficients.empty
 
 
@@ -242,7 +242,7 @@ def test_cross_validation_hides_whole_dates(filled):
     scores = geogmrf.cross_validate(observed, hide="time", folds=2, model=posterior.model, std_error=ROUGH)
     counts = scores.predictions.groupby(["fold", "slice"]).size().droplevel("fold")
     assert counts.index.nunique() == 2 and (counts == observed.count(["y", "x"]).values[counts.index]).all()
-    assert scores.rmse < 0.5 * observed.std() and scores.coverage > 0.85
+    assert scores.rmse < 0.5 * observed.std() and 0.85 < scores.coverage < 0.99
     with pytest.raises(ValueError, match="one of \\['time'\\]"):
         geogmrf.cross_validate(observed, hide="date")
 
