@@ -44,15 +44,25 @@ def mean_of(raster, **keywords):
 
 
 def test_with_a_model_nothing_is_computed():
-    dataset = xr.Dataset({"height": cloudy(), "other": cloudy(seed=1), "slope": field(seed=2)}).chunk(40)
+    dataset = xr.Dataset({"height": cloudy(), "other": cloudy(seed=1)}).chunk(40)
     with refusing_to_compute():
         for domain in ("holes", dataset["height"].notnull()):
-            keywords = {"covariates": "slope", "domain": domain, "noise_std": dataset["height"] / 100}
+            keywords = {
+                "covariates": field(seed=2).values,
+                "domain": domain,
+                "noise_std": dataset["height"] / 100,
+            }
             result = geogmrf.interpolate(dataset, model=MODEL, **keywords)
             assert result["height_filled"].chunks and result["other_posterior_std"].chunks
         assert geogmrf.simulate(dataset, "height", n=3, model=MODEL).chunks
         with pytest.raises(TypeError, match="fit does not take"):
             geogmrf.fit(dataset, "height", model=MODEL)
+
+
+def test_with_a_model_only_lazy_covariates_are_read_and_only_once():
+    (raster, reads), (slope, of_slope) = counting_reads(cloudy(), 40), counting_reads(field(seed=2), 40)
+    assert geogmrf.interpolate(raster, model=MODEL, covariates=slope, domain="holes").filled.chunks
+    assert not reads and len(of_slope) == slope.data.npartitions
 
 
 def test_the_chunks_do_not_change_the_answer():
@@ -149,7 +159,7 @@ def test_the_graph_has_a_few_tasks_for_each_tile():
     [
         (lambda raster: {"data": raster.fillna(-9999)}, "undeclared nodata"),
         (lambda raster: {"data": raster.fillna(np.inf)}, "infinite"),
-        (lambda raster: {"data": raster, "covariates": raster}, "which chunks do not allow"),
+        (lambda raster: {"data": raster, "covariates": raster.fillna(-9999)}, "undeclared nodata"),
         (lambda raster: {"data": raster, "noise_std": -raster}, "not negative"),
         (lambda raster: {"data": raster, "domain": raster}, "True and False"),
         (lambda raster: {"data": -raster, "transform": "log"}, "positive values"),

@@ -99,3 +99,17 @@ def test_a_stack_is_joint_and_is_chunked_where_only_single_slices_would_fit(monk
         filled = xr.load_dataset(output, consolidated=False)["filled"]
     expected = geogmrf.interpolate(stack, model=MODEL, std=False)
     np.testing.assert_allclose(filled.sortby("y"), expected.filled, atol=0.15)
+
+
+def test_a_large_file_takes_a_covariate_with_gaps(monkeypatch):
+    monkeypatch.setattr("geogmrf.chunked.boxes.MAX_CELLS", 2 * RASTER.size - 1)
+    other = (field(RASTER.shape) + 0.3 * field(RASTER.shape, 3)).where(cloudy(RASTER.shape, 5).notnull())
+    other.fillna(-9999).rio.write_crs(32633).rio.write_nodata(-9999).rio.to_raster("other.tif")
+    assert (
+        main(["fill", "in.tif", "out.nc", "--model", "model.json", "--covariates", "other.tif", "--no-std"])
+        == 0
+    )
+    result = xr.load_dataset("out.nc").sortby("y")
+    expected = geogmrf.interpolate(RASTER, model=MODEL, covariates=other, std=False)
+    assert result.attrs["geogmrf_chunked"]
+    np.testing.assert_allclose(result.filled, expected.filled, atol=0.1)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from geogmrf.chunked.blocks import Cells, Channels
 from geogmrf.io.cleaning import Storage, checked_noise, refuse_sentinels
-from geogmrf.io.rasters.reading import refuse_missing_covariate
 
 Floats = NDArray[np.float64]
 
@@ -29,13 +28,11 @@ def checked_sample(channels: Channels, cells: Cells) -> Sample:
     if cells.noise_std is not None:
         checked_noise(cells.noise_std)
     covariates = cells.covariates[:, cells.basins > 0]
-    for name, values in zip(channels.covariate_names, covariates, strict=True):
-        refuse_missing_covariate(name, values)
     seen = cells.values[~np.isnan(cells.values)]
-    return Sample(seen.size, [_thinned(values) for values in (seen, *covariates)])
+    return Sample(seen.size, [thinned(values) for values in (seen, *covariates)])
 
 
-def _thinned(values: Floats) -> Floats:
+def thinned(values: Floats) -> Floats:
     if values.size <= SAMPLE_SIZE:
         return values
     inner = values[(values > values.min()) & (values < values.max())]

@@ -57,13 +57,13 @@ class Together:
 
     @property
     def models(self) -> Sequence[DGMRF]:
-        return [self.survey.model] * self.source.n_slices
+        return [self.survey.model] * self.source.n_own
 
     def layers(self, job: Job) -> dict[str, da.Array]:
         source, survey = self.source, self.survey
         if not can_be_tiled(job.model, job.grid):
             raise ValueError(_NOT_TILED)
-        joint = JointJob(job, survey.means, survey.scales, survey.counts == 0)
+        joint = JointJob(job, survey.means, survey.scales, survey.counts == 0, source.n_own)
         token = tokenize(source.chunks().name, job.signature, survey.axes)
         chunks, pyramid = self._inputs(joint, token)
         boxes, box_name = Boxes.of(source.grid, survey), f"geogmrf-fill-{token}"
@@ -90,7 +90,8 @@ class Together:
             meta=np.empty((0,) * 4, job.dtype),
         )
         return {
-            name: stack[:, number].rechunk({0: 1}, method="tasks") for number, name in enumerate(job.names)
+            name: stack[: source.n_own, number].rechunk({0: 1}, method="tasks")
+            for number, name in enumerate(job.names)
         }
 
     def _inputs(self, joint: JointJob, token: str) -> tuple[da.Array, list[da.Array]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from geogmrf.chunked.tile import Job, as_task
 from geogmrf.chunked.tile_prior import far_data, placed_prior, rings_of
 from geogmrf.chunked.windows import Window, Windows, part_of, within
 from geogmrf.geometry.grid import Grid
-from geogmrf.inference.field_posterior import LinearObservations, field_posterior
+from geogmrf.inference.field_posterior import Coefficients, LinearObservations, field_posterior
 from geogmrf.inference.slice_posterior import slice_seed
 from geogmrf.interface.gaussian import own_models
 from geogmrf.interface.options import is_empty
@@ -45,6 +46,8 @@ class JointJob:
     means: Floats
     scales: Floats
     is_empty: NDArray[np.bool_]
+    n_own: int
+    """Further slices are helpers, whose answers nobody wants."""
 
     @cached_property
     def own_models(self) -> list[Model]:
@@ -69,7 +72,7 @@ class JointJob:
         inner: Any = np.ix_(np.array(core[0]) - window[0].start, columns)
         kept = slices[: period.kept.numbers.size]
         layers = np.stack([job.unsolved(cells) for cells in kept])
-        if any(job.unknown(cells)[inner].any() for cells in kept):
+        if any(job.unknown(cells)[inner].any() for cells in compress(kept, period.slices < self.n_own)):
             basins = np.setdiff1d(slices[0].basins[inner], 0)
             is_solved = np.isin(slices[0].basins, basins)
             answers = self._answers(core, basins, period, couplings, readers, slices)
@@ -111,7 +114,9 @@ class JointJob:
         observations = [cells.observations(nodes) for cells in slices]
         scaled = [job.channels.scaled(own) for own in observations]
         if (found := self._deviations(core, basins, numbers, slices[0], scaled)) is not None:
-            centre = np.mean([own.row_covariates for own in scaled], axis=(0, 1))
+            centre = np.mean(
+                [own.row_covariates for own in compress(scaled, numbers < self.n_own)], axis=(0, 1)
+            )
             scaled = found.removed_from(scaled)
             rings = [
                 [_less_effects(ring, centre, slopes) for ring in own]
@@ -145,14 +150,18 @@ class JointJob:
     ) -> Deviations | None:
         """Of each slice's coefficients from those of the box."""
         job, inside = self.job, np.isin(cells.basins, basins)
-        if not job.channels.covariate_names or all(map(is_empty, slices)):
+        order, n_own = np.argsort(numbers >= self.n_own, kind="stable"), int(np.sum(numbers < self.n_own))
+        numbers, slices = numbers[order], [slices[i] for i in order]
+        if not job.channels.covariate_names or all(map(is_empty, slices[:n_own])):
             return None
         grid = replace(part_of(job.grid, self.windows.solved(core)[0][0], inside.shape), domain=inside)
-        return deviations(
+        (means, roots), offsets, effects = deviations(
             slices,
-            len(slices),
+            n_own,
             lambda i: field_posterior(self.own_models[numbers[i]], grid, slices[i], device=job.device),
         )
+        back = order.argsort()
+        return Deviations(Coefficients(means[back], roots[back]), offsets[back], effects[back])
 
     def _around(self, core: Window, basins: Floats, number: int, reader: Reader) -> Surroundings:
         (chunk, far), model, read = reader(), self.own_models[number], self.windows.read_cells(core)

@@ -44,7 +44,11 @@ class ChunkedPosterior:
         options = options.applied_to(source.grid, value_units(raster, None))
         self._options, self._column, self._gives_cupy = options, column, gives_cupy
         self._plan: Plan
-        if not options.per_slice and source.n_slices > 1 and raster.size <= boxes.MAX_CELLS:
+        is_joint = not options.per_slice and source.n_slices > 1
+        if not is_joint or raster.size > boxes.MAX_CELLS:
+            source.find_gaps()
+        is_joint |= bool(source.helpers) and source.n_slices == 1
+        if is_joint and raster.size * (1 + len(source.helpers)) <= boxes.MAX_CELLS:
             self._plan = OneTask(source, raster, options.with_companions(companions))
         else:
             if options.transform and not are_counts and not options.model:
@@ -67,7 +71,7 @@ class ChunkedPosterior:
             is_observed &= source.noise > 0
         result = self._wrap(self._layers(std, std_error, 0) | {"is_observed": is_observed})
         needs = {
-            "covariates": channels.covariate_names,
+            "covariates": channels.covariate_names or source.helpers,
             "exposure" if are_counts else "noise_std": are_counts or channels.has_noise_raster,
         }
         result.attrs = provenance(
@@ -86,6 +90,8 @@ class ChunkedPosterior:
             result.attrs["geogmrf_slices_together"] = source.n_slices
         if channels.covariate_names:
             result.attrs["covariates"] = ", ".join(channels.covariate_names)
+        if source.helpers:
+            result.attrs["geogmrf_covariates_with_gaps"] = ", ".join(source.helpers)
         return result
 
     def sample(self, n: int) -> xr.DataArray:

@@ -1,19 +1,22 @@
 """A chunked raster and its companions, as one lazy array in the canonical layout."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 
 from geogmrf.chunked.blocks import Channels
 from geogmrf.chunked.regions import with_holes
+from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.io.graph import Graph
 from geogmrf.io.rasters.domain import centres_within, domain_kind, mask_stack, single_mask, united
-from geogmrf.io.rasters.reading import RasterReading
+from geogmrf.io.rasters.reading import RasterReading, refuse_empty_covariate
+from geogmrf.stacks.lags import Axis
 
 # The side of a tile. Larger ones spend less on halos, and smaller ones need less memory. A multiple of 64.
 TILE = 512
@@ -25,7 +28,7 @@ def retiled(array: da.Array, chunks: Any) -> da.Array:
 
 
 class ChunkedRaster(RasterReading):
-    """Nothing is computed here, so values are checked only when they are read."""
+    """Making one computes nothing, so values are checked only when they are read."""
 
     def __init__(
         self,
@@ -50,6 +53,11 @@ class ChunkedRaster(RasterReading):
         self.has_only_holes = isinstance(domain, str) and own is None
 
         named, noise = self.companions(covariates, noise_std)
+        self._covariates, self.axes = named, stack_axes(self.stack)
+        self.helpers: dict[str, da.Array] = {}
+        """The covariates that ``find_gaps`` has set aside. They are NaN outside the domain."""
+        self.n_own = self.n_slices
+        """Any further slices are made of helpers."""
         rasters = [*named.values(), *([noise] if isinstance(noise, xr.DataArray) else [])]
         self._layers = [self.values, *map(self._tiled, rasters)]
         self.noise: Any = self._layers[-1] if isinstance(noise, xr.DataArray) else noise
@@ -63,6 +71,52 @@ class ChunkedRaster(RasterReading):
             screen,
             self.grid.shape[1] * self.grid.wraps,
         )
+
+    def find_gaps(self) -> None:
+        """Read the covariates, and move those with gaps in the domain from the channels to ``helpers``."""
+        layers = dict(zip(self._covariates, self._layers[1:], strict=False))
+        (has_nan,) = dask.compute({name: np.isnan(one.data).any() for name, one in self._covariates.items()})
+        # A domain can be costly, so it is asked only about these.
+        inside = True if self.domain is None else self.domain
+        gaps = {name: da.isnan(layers[name]) for name in layers if has_nan[name]}
+        (found,) = dask.compute(
+            {name: ((own & inside).any(), (~own & inside).any()) for name, own in gaps.items()}
+        )
+        for name, (has_gaps, has_values) in found.items():
+            refuse_empty_covariate(name, has_values)
+            if has_gaps:
+                self.helpers[name] = da.where(inside, layers.pop(name), np.nan)
+            else:
+                layers[name] = da.where(gaps[name], 0, layers[name])
+        self._layers[1 : 1 + len(self._covariates)] = layers.values()
+        self.channels = replace(self.channels, covariate_names=tuple(layers))
+
+    def extended(self, helpers: da.Array, covariates: np.ndarray, axes: list[Axis]) -> "ChunkedRaster":
+        """With further slices, which have these constant covariates and no known noise."""
+        layers, constants, channels = list(self._layers), covariates.tolist(), self.channels
+        if channels.noise_std is not None:
+            layers.append(da.full_like(self.values, channels.noise_std))
+            channels = replace(channels, noise_std=None, has_noise_raster=True)
+        constants += [np.nan] * channels.has_noise_raster
+        further = [helpers, *(da.full_like(helpers, constant) for constant in constants)]
+        other = self._with_layers([*map(da.concatenate, zip(layers, further, strict=True))], axes)
+        other.channels, other.helpers = channels, {}
+        return other
+
+    def one_slice(self, number: int) -> "ChunkedRaster":
+        other = self._with_layers([layer.blocks[number] for layer in self._layers], [])
+        other.n_own, other.helpers = 1, {name: layer.blocks[number] for name, layer in self.helpers.items()}
+        return other
+
+    def _with_layers(self, layers: Sequence[da.Array], axes: list[Axis]) -> "ChunkedRaster":
+        other = copy.copy(self)
+        other._layers, other.values, other.n_slices, other.axes = (
+            list(layers),
+            layers[0],
+            len(layers[0]),
+            axes,
+        )
+        return other
 
     def on_model_scale(self, values: da.Array, noise_std: da.Array) -> "ChunkedRaster":
         """With other values and their noise, which need no transform and no screening."""

@@ -21,9 +21,8 @@ from geogmrf.chunked.source import ChunkedRaster, retiled
 from geogmrf.chunked.windows import RATIO
 from geogmrf.geometry.grid import Grid
 from geogmrf.interface.dgmrf import DGMRF
-from geogmrf.interface.gaussian import stack_spacings
+from geogmrf.interface.gaussian import scaled_to_own, stack_spacings
 from geogmrf.interface.options import Options
-from geogmrf.interface.stack_axes import stack_axes
 from geogmrf.interface.stack_model import stack_model
 from geogmrf.io.cleaning import Storage, refuse_empty
 from geogmrf.kernels.threads import serial_blas
@@ -53,7 +52,7 @@ class Survey(NamedTuple):
     means: Floats
     scales: Floats
     roots: Sequence[sparse.csr_array]
-    """As those of ``Stack``. None are needed where the slices are unrelated and each has data."""
+    """As those of ``Stack``. None are needed where the slices are unrelated, unless one lacks data."""
 
 
 def surveyed(source: ChunkedRaster, options: Options) -> Survey:
@@ -69,10 +68,11 @@ def surveyed(source: ChunkedRaster, options: Options) -> Survey:
         [source.channels.cells(source.channels.screened(chunk)) for chunk in chunks],
     )
     with serial_blas():
-        stack = Stack(grid, _regressed(slices)[1], stack_axes(source.stack), stack_spacings(grid, options))
+        stack = Stack(grid, _regressed(slices)[1], source.axes, stack_spacings(grid, options))
         model, roots = options.model or stack_model(stack, options), []
-        if stack.is_joint:
+        if stack.is_related if source.n_own < source.n_slices else stack.is_joint:
             stack = _less_effects(stack, _own_effects(stack), stack_spacings(grid, options))
+            model = scaled_to_own(model, stack.scales, source.n_own)
             roots = stack.roots(model.scale)
         return Survey(model, stack.axes, stack.order, counts, stack.means, stack.scales, roots)
 
@@ -83,7 +83,7 @@ def _from_sample(source: ChunkedRaster, options: Options) -> Survey:
     while source.values.size > MAX_SAMPLE * block**2 and RATIO * block <= source.side:
         block *= RATIO
     counts, sums = _block_sums(source, block)
-    axes, n_fine = stack_axes(source.stack), sum(spacing <= block for spacing in spacings)
+    axes, n_fine = source.axes, sum(spacing <= block for spacing in spacings)
     # One level more takes up what the wide ones will explain.
     fine_options = replace(options, levels=None if options.model else min(len(spacings), n_fine + 1))
     grid, patches = _patches(source, sums[:, 0].sum(axis=0), block)
@@ -99,10 +99,15 @@ def _from_sample(source: ChunkedRaster, options: Options) -> Survey:
             settings = replace(options, layers=1, levels=len(wide_spacings))
             model = with_wider_levels(model, stack_model(wide, settings), block)
         roots: list[sparse.csr_array] = []
-        if fine.is_related or (is_wide and wide.is_related) or not counts.all() or _lacks_a_basin(source):
+        is_related, is_helped = (
+            fine.is_related or (is_wide and wide.is_related),
+            source.n_own < source.n_slices,
+        )
+        if is_related or (not is_helped and (not counts.all() or _lacks_a_basin(source))):
             effects = _own_effects(fine)
             fine = _less_effects(fine, effects, spacings[: n_fine + 1])
             wide = _less_effects(wide, effects, wide_spacings)
+            model = scaled_to_own(model, fine.scales, source.n_own)
             *wider, trend = wide.roots(model.scale)
             # Barriers between patches are too narrow to keep wider contrasts apart.
             roots = fine.roots(model.scale)[: sum(spacing < block for spacing in spacings)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,8 @@ from geogmrf.stacks.coupling import Stack
 from geogmrf.stacks.helpers import is_complete, with_covariates, with_helpers
 from geogmrf.stacks.lags import Axis
 from geogmrf.stacks.posterior import joint_posterior
+
+_Model = TypeVar("_Model", bound=Model)
 
 
 class Conditioned(NamedTuple):
@@ -118,8 +120,13 @@ class _Parts:
         return Stack(space, slices, axes, stack_spacings(space, self._options))
 
 
-def _scaled(model: Model, factor: float) -> Model:
+def _scaled(model: _Model, factor: float) -> _Model:
     return replace(model, scale=model.scale * factor, noise_std=model.noise_std * factor)
+
+
+def scaled_to_own(model: _Model, scales: Rows, n_own: int) -> _Model:
+    """The model is of the average of the first ``n_own`` slices, while ``scales`` count helpers too."""
+    return _scaled(model, float(np.mean(scales[:n_own] ** 2)) ** -0.5) if n_own < scales.size else model
 
 
 def _joint(model: Model, stack: Stack, n_own: int, rough: Regression, seed: int, device: str) -> Any:
@@ -127,8 +134,7 @@ def _joint(model: Model, stack: Stack, n_own: int, rough: Regression, seed: int,
     refuse_too_large_stack(stack.slices[0].values.size, len(stack.slices))
 
     def suited(stack: Stack) -> Model:
-        is_helped = n_own < len(stack.slices)
-        return _scaled(model, float(np.mean(stack.scales[:n_own] ** 2)) ** -0.5) if is_helped else model
+        return scaled_to_own(model, stack.scales, n_own)
 
     if stack.slices[0].covariates is None:
         return joint_posterior(suited(stack), stack, seed=seed, device=device)

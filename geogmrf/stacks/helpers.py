@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from geogmrf.model.observations import Observations
+from geogmrf.model.observations import Floats, Observations
 from geogmrf.stacks.lags import Axis
 
 
@@ -28,8 +28,8 @@ def with_helpers(
     """
     own = [with_covariates(one, is_regressor) for one in slices]
     seen = np.concatenate([one.values[~np.isnan(one.values)] for one in own])
-    helpers, numbers, variables = [], list(range(len(own))), [0.0] * len(own)
-    for variable, column in enumerate(np.flatnonzero(~is_regressor), 1):
+    helpers, numbers = [], []
+    for column in np.flatnonzero(~is_regressor):
         distinct: dict[bytes, int] = {}
         for number, one in enumerate(slices):
             if not np.isnan(values := one.row_covariates[:, column]).all():
@@ -37,13 +37,10 @@ def with_helpers(
         table = np.array([slices[number].row_covariates[:, column] for number in distinct.values()])
         if not table.size or np.nanmin(table) == np.nanmax(table):
             continue
-        agreement = sum(
-            np.nansum(np.diff(one.values) * np.diff(one.row_covariates[:, column])) for one in slices
-        )
-        factor = np.copysign(seen.std() / np.nanstd(table), agreement)
+        sign = sum(agreement(one.values, one.row_covariates[:, column]) for one in slices)
+        factor = np.copysign(seen.std() / np.nanstd(table), sign)
         helpers += list((table - np.nanmean(table)) * factor + seen.mean())
-        numbers += distinct.values()
-        variables += [float(variable)] * len(table)
+        numbers.append(list(distinct.values()))
     first = own[0]
     if first.noise_std is not None:  # It is known of the data alone.
         own = [replace(one, noise_std=one.row_noise) for one in own]
@@ -53,7 +50,20 @@ def with_helpers(
         covariates=None if first.covariates is None else np.broadcast_to(usual, first.covariates.shape),
         noise_std=None if first.noise_std is None else np.full(first.values.size, np.nan),
     )
-    return [*own, *(replace(blank, values=values) for values in helpers)], [
-        *(axis._replace(positions=axis.positions[numbers]) for axis in axes),
-        Axis(np.array(variables), False),
-    ]
+    extended = [*own, *(replace(blank, values=values) for values in helpers)]
+    return extended, helped_axes(axes, len(own), numbers)
+
+
+def agreement(values: Floats, helper: Floats) -> float:
+    """Positive if the two rise and fall together."""
+    return float(np.nansum(np.diff(values) * np.diff(helper)))
+
+
+def helped_axes(axes: Sequence[Axis], n_own: int, numbers: Sequence[Sequence[int]]) -> list[Axis]:
+    """``numbers`` has, for each covariate, the slices that its helpers lie beside."""
+    groups = [range(n_own), *numbers]
+    places, variables = (
+        np.concatenate(groups),
+        np.repeat(np.arange(len(groups), dtype=np.float64), [*map(len, groups)]),
+    )
+    return [*(axis._replace(positions=axis.positions[places]) for axis in axes), Axis(variables, False)]

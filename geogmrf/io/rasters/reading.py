@@ -67,10 +67,6 @@ class RasterReading:
         return raster_result(canonical, self.geometry, self.raster)
 
 
-def refuse_missing_covariate(name: str, values: NDArray[np.floating]) -> None:
-    """``values`` are those in the domain, or in a tile of it."""
-    if missing := int(np.isnan(values).sum()):
-        raise ValueError(
-            f"The covariate {name!r} is NaN in {missing} cells or more, which chunks do not allow. "
-            "Load the raster, fill the covariate first, or leave those cells out with domain=."
-        )
+def refuse_empty_covariate(name: str, has_values: bool) -> None:
+    if not has_values:
+        raise ValueError(f"The covariate {name!r} has no value in the domain. Check it, or leave it out.")

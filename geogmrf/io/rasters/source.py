@@ -12,7 +12,7 @@ from geogmrf.io.cleaning import checked_noise, refuse_empty, refuse_sentinels
 from geogmrf.io.graph import Graph
 from geogmrf.io.rasters.cells import cell_at, cell_position, covered_areas
 from geogmrf.io.rasters.domain import read_domain
-from geogmrf.io.rasters.reading import RasterReading
+from geogmrf.io.rasters.reading import RasterReading, refuse_empty_covariate
 from geogmrf.io.stacks import Stacked, numbered
 from geogmrf.model.observations import Observations
 
@@ -74,8 +74,7 @@ class RasterSource(RasterReading, Stacked):
     ) -> NDArray[np.float64]:
         rows = np.where(inside, self._rows(array), np.nan)
         refuse_sentinels(rows, f"The covariate {name!r}")
-        if np.isnan(rows).all():
-            raise ValueError(f"The covariate {name!r} has no value in the domain. Check it, or leave it out.")
+        refuse_empty_covariate(name, not np.isnan(rows).all())
         return rows if np.isnan(rows[:, inside]).any() else np.where(inside, rows, np.nanmean(rows))
 
     @property
