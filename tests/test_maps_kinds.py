@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapely
+from fields import smooth
 from kinds_of_data import GAP, cells, districts
 from matplotlib import pyplot
 from test_maps_explorer import explore  # noqa: F401
@@ -95,3 +96,13 @@ def test_polygons_on_a_grid_have_no_map_of_observations(explore):
     titles = [ax.get_title() for ax in geogmrf.plot(view.result).axes if ax.get_title()]
     pyplot.close("all")
     assert titles == ["Posterior mean", "Posterior std"]
+
+
+@pytest.mark.filterwarnings("error::geogmrf.SuspectWarning")
+def test_the_map_tells_of_suspects_in_place_of_a_warning(explore):
+    data = smooth()
+    data[5, 5], data[10:14, 10:14] = 500, np.nan
+    view = explore(data).wait()
+    assert view.error is None and "look wrong: 1." in view.store.state.fit_summary
+    with pytest.raises(geogmrf.SuspectWarning):
+        geogmrf.interpolate(data)

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,8 @@ from geogmrf.transforms import Transform
 N_NAMED = 3
 Record = tuple[int, int, float, float]
 """A suspect's slice, its row, its value, and the value that those around suggest, in the data's units."""
+WARNS: ContextVar[bool] = ContextVar("warns", default=True)
+"""False on a thread whose owner shows the suspects itself. A filter of warnings would silence all threads."""
 
 
 class SuspectWarning(UserWarning):
@@ -96,7 +99,7 @@ def suspect_table(
 def warn_of(
     records: Sequence[Record], stack: xr.DataArray, place: Callable[[int], Any], is_sample: bool = False
 ) -> None:
-    if not records:
+    if not records or not WARNS.get():
         return
     named = []
     for *labels, where, value, expected in suspect_table(records, stack, place, N_NAMED).itertuples(False):

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
+from geogmrf.interface.screening import WARNS
 from geogmrf.progress import watching
 
 
@@ -13,7 +14,8 @@ class Jobs:
     def __init__(self, on_error: Callable[[Exception], None]) -> None:
         self.on_progress: Callable[[str, float], None] = lambda activity, share: None
         """Hears an empty activity when a job has ended."""
-        self._on_error, self._executor = on_error, ThreadPoolExecutor(1, "geogmrf-map")
+        # The map rings and counts suspects, and a warning would only be printed under it.
+        self._on_error, self._executor = on_error, ThreadPoolExecutor(1, "geogmrf-map", WARNS.set, (False,))
         self._last: Future[None] | None = None
         self._running = threading.Event()
         self._by_key: dict[str, threading.Event] = {}
