@@ -231,8 +231,8 @@ def test_each_date_has_its_own_coefficients():
     np.testing.assert_allclose(table.posterior_mean[is_seen.values], rates[is_seen], atol=0.02)
     assert table.posterior_std.iloc[3] == pytest.approx(rates[is_seen].std(ddof=1).item(), rel=0.3)
     gap = observed.isnull() & is_seen
-    assert rmse(result.filled, truth, gap) < 0.15
-    assert (abs(result.filled - truth) < 1.96 * result.predictive_std).where(gap).mean() > 0.88
+    assert rmse(result.filled, truth, gap) < 0.07
+    assert 0.88 < (abs(result.filled - truth) < 1.96 * result.predictive_std).where(gap).mean() < 0.995
     slopes = xr.cov(posterior.sample(64).isel(time=3), relief, ["y", "x"]) / relief.var()
     assert slopes.std().item() == pytest.approx(table.posterior_std.iloc[3], rel=0.3)
 

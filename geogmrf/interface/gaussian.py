@@ -27,7 +27,13 @@ from geogmrf.io.memory import refuse_too_large_stack
 from geogmrf.kernels.threads import serial_blas
 from geogmrf.model.observations import Observations
 from geogmrf.model.parameters import Model
-from geogmrf.stacks.coefficients import Regression, WithDeviations, deviations, roughly_regressed
+from geogmrf.stacks.coefficients import (
+    Regression,
+    WithDeviations,
+    deviations,
+    less_own_effects,
+    roughly_regressed,
+)
 from geogmrf.stacks.coupling import Stack
 from geogmrf.stacks.helpers import is_complete, with_covariates, with_helpers
 from geogmrf.stacks.lags import Axis
@@ -82,11 +88,17 @@ class _Parts:
         """With one model. Slices are solved apart if they tell nothing of each other."""
         options, rests = self._options, self._regressed[1]
         stack = self._stack([with_covariates(one, self.is_regressor) for one in rests], axes)
-        model = options.model or without_lasting_noise(stack_model(stack, options), stack, options)
+        model = options.model or self._stack_model(stack)
         if (extended := self._helped(range(len(rests)), axes)) or stack.is_joint:
             return model, self._together(model, extended or stack, len(rests))
         models = own_models(model, stack.means, stack.scales)
         return model, joined([self._alone(*each) for each in enumerate(models)])
+
+    def _stack_model(self, stack: Stack) -> DGMRF:
+        """A joint solve gives each slice its own coefficients, whose effect must not pass for noise."""
+        if self.is_regressor.any() and stack.is_joint:
+            stack = self._stack([less_own_effects(one) for one in stack.slices], stack.axes)
+        return without_lasting_noise(stack_model(stack, self._options), stack, self._options)
 
     def helped_alone(self, number: int, model: Model) -> Slice:
         """One slice, with its own covariates that have gaps."""

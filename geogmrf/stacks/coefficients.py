@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from geogmrf.inference.field_posterior import Coefficients, FieldPosterior
 from geogmrf.model.observations import Observations
 from geogmrf.progress import track
+from geogmrf.stacks import defaults
 
 Floats = NDArray[np.float64]
 
@@ -46,6 +47,14 @@ def roughly_regressed(
     return rough, [
         replace(one, values=one.values - rough.of(one.row_covariates[:, is_regressor])) for one in slices
     ]
+
+
+def less_own_effects(one: Observations) -> Observations:
+    """Less its own rough regression, if it has several values for each covariate."""
+    n_covariates = one.row_covariates.shape[1]
+    if np.count_nonzero(~np.isnan(one.values)) < defaults.VALUES_PER_COVARIATE * n_covariates:
+        return one
+    return roughly_regressed([one], np.ones(n_covariates, bool))[1][0]
 
 
 class Deviations(NamedTuple):
