@@ -38,7 +38,7 @@ def test_counts_are_rates_in_every_tool(explore):
 
 def test_a_rate_of_zero_needs_an_exposure():
     posterior = geogmrf.condition(districts(), "cases", exposure="people", grid=10)
-    with pytest.raises(ValueError, match="unless the place has an exposure"):
+    with pytest.raises(ValueError, match="Without an exposure at that place"):
         posterior.with_observation((35, 35), 0)
 
 

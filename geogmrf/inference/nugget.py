@@ -51,6 +51,7 @@ def _rule(values: Rows, known_noise: Rows, nodes: Rows, before: Slice) -> Rule:
         nugget = np.where(
             is_measured, (1 / of_total - 1 / of_known)[groups], before.noise_std**2 - known_noise**2
         )
+    gain[np.isin(groups, groups[seen & (known_noise == 0)])] = 0  # Not the floor's 1e-100.
     mean = np.nan_to_num(before.mean)
     measured = np.where(seen, values, mean)
     # Written so that a lone row gets its own value to the last bit.
