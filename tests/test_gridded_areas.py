@@ -1,9 +1,12 @@
 """Footprints in stacks, under a transform and on the command line."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
 import rioxarray  # noqa: F401
+import shapely
 import xarray as xr
 from test_footprints import districts, means_over, rough, table, wave
 
@@ -16,6 +19,53 @@ def test_polygons_keep_their_means_under_a_transform():
     frame = table(shapes, means_over(truth, shapes))
     result = geogmrf.interpolate(frame, "v", grid=truth, transform="log", std_error=0.12)
     np.testing.assert_allclose(means_over(result.filled, shapes), frame.v, atol=0.01)
+
+
+def patchy(seed=0):
+    """Districts with standard normal values that have little to do with their neighbours'."""
+    grid, shapes = rough(24, 28), districts(25, 28, 24)
+    return grid, shapes, np.random.default_rng(seed).standard_normal(len(shapes))
+
+
+@pytest.mark.parametrize("transform", ["sqrt", "logit"])
+def test_a_polygon_at_a_bound_is_at_it_throughout(transform):
+    grid, shapes, z = patchy()
+    values = z.clip(0) ** 2 if transform == "sqrt" else (0.3 + z / 3).clip(0, 0.7)
+    posterior = geogmrf.condition(table(shapes, values), "v", grid=grid, transform=transform, std_error=0.12)
+    result, draw = posterior.result(), posterior.sample().isel(draw=0)
+    np.testing.assert_allclose(means_over(result.filled, shapes), values, atol=0.01 * values.std())
+    dry = shapely.union_all(np.array(shapes)[values == 0]).buffer(-0.75)
+    is_dry = shapely.contains_xy(dry, *np.meshgrid(grid.x, grid.y))
+    assert is_dry.sum() > 20
+    for layer in (result.filled, result.posterior_std, draw):
+        assert not layer.values[is_dry].any() and layer.values[~is_dry].any()
+
+
+def test_a_cell_that_is_shared_by_both_bounds_takes_its_shares():
+    edges = [0, 4.25, 9, 14, 20, 28]
+    frame = table([shapely.box(left, 0, right, 24) for left, right in pairwise(edges)], [0, 1, 0.7, 0.4, 0.5])
+    filled = geogmrf.interpolate(frame, "v", grid=rough(24, 28), transform="logit", std_error=0.12).filled
+    np.testing.assert_allclose(filled[:, :9], np.tile([0, 0, 0, 0, 0.75, 1, 1, 1, 1], (24, 1)), atol=0.03)
+
+
+def test_very_skewed_polygons_keep_their_means_with_a_std_that_those_allow():
+    grid, shapes, z = patchy()
+    values = np.exp(3 * z)
+    result = geogmrf.interpolate(table(shapes, values), "v", grid=grid, transform="log", std_error=0.12)
+    np.testing.assert_allclose(means_over(result.filled, shapes), values, rtol=0.02)
+    assert values.max() < result.filled.max() < 20 * values.max()
+    assert 1 < (result.posterior_std / result.filled).median() < np.sqrt(shapely.area(shapes).max())
+
+
+def test_gridded_counts_keep_the_rates_that_are_well_known():
+    grid, shapes, z = patchy()
+    counts = np.random.default_rng(1).poisson(200 * np.exp(2.5 * z)) * (z > -1.2)
+    frame = table(shapes, counts).assign(people=200.0)
+    rates = means_over(
+        geogmrf.interpolate(frame, "v", grid=grid, exposure="people", std_error=0.12).filled, shapes
+    )
+    assert (counts == 0).any()
+    np.testing.assert_array_less(abs(200 * rates - counts), 3 + np.sqrt(counts) + 0.01 * counts)
 
 
 def test_a_joint_stack_keeps_the_means_of_polygons():
