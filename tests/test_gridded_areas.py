@@ -30,7 +30,7 @@ def patchy(seed=0):
 @pytest.mark.parametrize("transform", ["sqrt", "logit"])
 def test_a_polygon_at_a_bound_is_at_it_throughout(transform):
     grid, shapes, z = patchy()
-    values = z.clip(0) ** 2 if transform == "sqrt" else (0.3 + z / 3).clip(0, 0.7)
+    values = z.clip(0) ** 2 if transform == "sqrt" else (z / 2).clip(0, 0.7)
     posterior = geogmrf.condition(table(shapes, values), "v", grid=grid, transform=transform, std_error=0.12)
     result, draw = posterior.result(), posterior.sample().isel(draw=0)
     np.testing.assert_allclose(means_over(result.filled, shapes), values, atol=0.01 * values.std())

@@ -12,6 +12,7 @@ from scipy import sparse
 from geogmrf.geometry.grid import Grid
 from geogmrf.geometry.network import Space, as_network
 from geogmrf.inference.area_solver import AreaSolver
+from geogmrf.inference.extrapolation import limited_effects
 from geogmrf.inference.readout import Readout
 from geogmrf.inference.solver import BATCH, DRAW_TOLERANCE, Solver
 from geogmrf.inference.variance import Variance
@@ -88,10 +89,10 @@ def prior_for(model: Model, space: Space, observations: Observations, device: De
 
 @memory_advice()
 def field_posterior(
-    model: Model, space: Space, observations: Observations, *, seed: int = 0, device: str = "cpu"
+    model: Model, space: Space, observations: Observations, *, device: str = "cpu", **keywords: Any
 ) -> "FieldPosterior":
     prior = prior_for(model, space, observations, device_named(device))
-    return FieldPosterior(model, prior, observations, seed=seed)
+    return FieldPosterior(model, prior, observations, **keywords)
 
 
 class FieldPosterior:
@@ -99,7 +100,8 @@ class FieldPosterior:
 
     Answers are NaN outside the domain, and in a basin with no observation. A tile passes its far data as
     ``linear``, the ``coefficients`` of its whole slice, the ``sites`` of its measurements' noise, and
-    ``is_even`` as ``Variance.estimate`` takes it.
+    ``is_even`` as ``Variance.estimate`` takes it. ``removed`` are coefficients whose effects have been
+    taken out of the values.
     """
 
     @memory_advice()
@@ -112,6 +114,7 @@ class FieldPosterior:
         *,
         linear: Sequence[LinearObservations] = (),
         coefficients: Coefficients | None = None,
+        removed: Floats | float = 0.0,
         sites: Sites = NodeTerm.sites,
         seed: int = 0,
         is_even: bool = False,
@@ -175,11 +178,11 @@ class FieldPosterior:
                 coefficients.mean * factors, coefficients.root * factors[:, None]
             )
         unexplained = self._design(covariates) - fitted[:, 1:]
-        self._effects = unexplained @ self._coefficients.root
-        """Of shape (rows, coefficients): how each row errs with the coefficients."""
-        standardised = (
-            fitted[:, 0] + unexplained @ self._coefficients.mean if unexplained.size else fitted[:, 0]
-        )
+        (mean, root), sizes = self._coefficients, self._standardisation.std
+        whole = mean + np.pad(removed * sizes / model.scale, (mean.size - sizes.size, 0))
+        self._effects, self._ignored = limited_effects(unexplained, whole, root, 1 if sizes.size else np.inf)
+        unexplained -= self._ignored
+        standardised = fitted[:, 0] + unexplained @ mean if unexplained.size else fitted[:, 0]
         self.mean = self._in_data_units(standardised)
         self.mean += model.offset
         self._variance: Variance | None = None
@@ -223,7 +226,15 @@ class FieldPosterior:
     @property
     def unexplained_covariates(self) -> Floats:
         """Of shape (rows, covariates): each less what the field takes up of it, in its own units."""
-        sizes, design = self._standardisation.std, self._effects @ np.linalg.inv(self._coefficients.root)
+        return self._as_covariates(self._effects @ np.linalg.inv(self._coefficients.root))
+
+    @property
+    def ignored_covariates(self) -> Floats:
+        """Likewise, the part of each whose effect is too uncertain to be in the mean."""
+        return self._as_covariates(self._ignored)
+
+    def _as_covariates(self, design: Floats) -> Floats:
+        sizes = self._standardisation.std
         return np.where(self._is_answered[:, None], design[:, design.shape[1] - sizes.size :] * sizes, 0)
 
     @memory_advice()

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from geogmrf.geometry.blocks import Block, Blocks
 from geogmrf.geometry.network import Points
+from geogmrf.inference.extrapolation import limited_effects
 from geogmrf.inference.field_posterior import Coefficients
 from geogmrf.kernels.memory import memory_advice
 from geogmrf.kernels.threads import serial_blas, thread_imap
@@ -90,8 +91,8 @@ class PointPosterior:
         innovations = Innovations(blocks.cells, whitened[:, 0] - whitened[:, 1:] @ mean, shares)
         self._roughness = innovations.local_std(cells, self._layer.roughness_weight)
         unexplained = data.design(observations.row_covariates) - fitted[self._nodes, 1:]
-        self._effects = unexplained @ root
-        """Of shape (rows, coefficients): how each row errs with the coefficients."""
+        self._effects, ignored = limited_effects(unexplained, mean, root, 1 if mean.size > 1 else np.inf)
+        unexplained -= ignored
         self.mean = data.centre[0] + model.scale * (fitted[self._nodes, 0] + unexplained @ mean)
         variance = self._roughness**2 * np.maximum(variance - from_known, 0) + from_known
         self._std = model.scale * np.sqrt(variance[self._nodes] + (self._effects**2).sum(axis=1))

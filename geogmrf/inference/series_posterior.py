@@ -1,6 +1,7 @@
 """The posterior of a series at points, by kriging in space and time from the observed places alone."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from geogmrf.geometry.blocks import Block, Blocks
+from geogmrf.inference.extrapolation import limited_effects
 from geogmrf.inference.field_posterior import Coefficients
 from geogmrf.kernels.memory import memory_advice
 from geogmrf.kernels.threads import serial_blas, thread_imap
@@ -166,9 +168,21 @@ class SeriesPosterior:
         prior_std = np.full(n_effects, defaults.COEFFICIENT_STD * variance**0.5)
         prior_std[0] = np.sqrt(point_defaults.MEAN_VARIANCE * processes.sill + processes.effects[:, 0].sum())
         shared, root = regression(np.einsum("tri,trj->ij", white, white), prior_std)
-        design = np.concatenate([series.design, np.tile(np.eye(n_effects), (n_dates, 1, 1))], axis=1)
-        unexplained = design - fitted[..., 1:]
-        means, effects = fitted[..., 0] + unexplained @ shared, unexplained @ root
+        units, spread = (
+            np.tile(np.eye(n_effects), (n_dates, 1, 1)),
+            variance**0.5 if n_effects > 1 else np.inf,
+        )
+        unexplained = np.concatenate([series.design, units], axis=1) - fitted[..., 1:]
+        effects, is_gap = unexplained @ root, ~series.is_seen
+        effects[:, :n_rows][is_gap], ignored = limited_effects(
+            unexplained[:, :n_rows][is_gap], shared, root, spread
+        )
+        if ignored.any():  # What a row ignores has no changing effect there either.
+            self.series = series = replace(series, design=series.design.copy())
+            series.design[is_gap] -= ignored
+            _, fitted, variances = self._krige(len(blocks))
+            unexplained = np.concatenate([series.design, units], axis=1) - fitted[..., 1:]
+        means = fitted[..., 0] + unexplained @ shared
         self._roughness = _roughness(series, white[..., 0] - white[..., 1:] @ shared)
         variances[:, :n_rows] *= self._roughness**2
         stds = np.sqrt(variances + (effects**2).sum(axis=2))

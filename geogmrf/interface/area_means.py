@@ -17,6 +17,7 @@ from geogmrf.inference.slice_posterior import Rows, Slice
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
 from geogmrf.interface.options import Options, transformed
 from geogmrf.io.base import Source
+from geogmrf.io.counts import Rates
 from geogmrf.model.observations import Observations
 from geogmrf.transforms import Log, Transform
 
@@ -34,11 +35,7 @@ def keeping_area_means(
     if options.scale.name is None or not slices[0].has_areas:
         return found
     options, shape = options.with_models(found.models), (len(slices), -1)
-    given = (
-        source.slices
-        if options.exposure is not None
-        else [transformed(one, options.scale) for one in source.slices]
-    )
+    given = [one if isinstance(one, Rates) else transformed(one, options.scale) for one in source.slices]
     areas = [
         _Areas(one, ~np.isnan(used.values), options.scale, model.scale)
         for one, used, model in zip(given, slices, found.models, strict=True)
@@ -115,8 +112,8 @@ class _Areas:
         """With what follows for the cells from the limits of the data."""
         mean, std, cells = mean.copy(), std.copy(), self._cells
         if isinstance(self._transform, Log) and cells.size:
-            # A cell with the weight w holds at most 1 / w times its polygon's mean, which bounds its variance.
-            # In a gap, that mean is as uncertain as the values vary.
+            # A cell with the weight w holds at most 1 / w times its polygon's mean, which bounds its
+            # variance. In a gap, that mean is as uncertain as the values vary.
             entries, most = self._weights.tocoo(), np.full(std.size, self._scale**2)
             within = -np.log(entries.data.clip(1e-300, 1))
             most += np.average(within, weights=entries.data)
@@ -128,10 +125,9 @@ class _Areas:
         return mean, std
 
     def _wanted(self, mean: Rows, std: Rows, gaps: Rows) -> Rows:
-        """On the data's scale. A polygon's value if that is exact, and else what the posterior makes of it."""
-        free = self._transform.moments(self._weights @ mean[self._cells] + gaps[self._rows], std[self._rows])[
-            0
-        ]
+        """On the data's scale. Each polygon's value if it is exact, or else its posterior mean."""
+        levels = self._weights @ mean[self._cells] + gaps[self._rows]
+        free = self._transform.moments(levels, std[self._rows])[0]
         return np.where(np.isnan(self._pins), free, self._transform.inverse(self._pins))
 
     def _forward(self, means: Rows) -> Rows:
@@ -153,8 +149,12 @@ class _Areas:
             off = np.flatnonzero(is_off | ~np.isclose(reached, wanted, TOLERANCE / 10, allowed))
             entries = self._weights[off].tocoo()
             own, excess = values[entries.col], excess[off][entries.row]
-            room = np.where(excess > 0, own - least, most - own if np.isfinite(most) else own)
-            parts = is_free[entries.col] * room ** np.where((excess > 0) | np.isfinite(most), 2, 1)
+            if np.isfinite(most):  # A cell that is near one limit is slow to leave it.
+                room = np.where(excess > 0, own - least, most - own)
+                parts = room**2 * (most - least - room + TOLERANCE)
+            else:
+                room, parts = own - least, (own - least) ** np.where(excess > 0, 2, 1)
+            parts *= is_free[entries.col]
             sums = np.bincount(entries.row, entries.data * parts)[entries.row]
             changes = (-excess * parts / np.maximum(sums, 1e-150)).clip(-room / 2, room / 2)
             changes *= entries.data / totals[entries.col]

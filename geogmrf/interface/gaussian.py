@@ -152,7 +152,9 @@ def _joint(model: Model, stack: Stack, n_own: int, rough: Regression, seed: int,
         return joint_posterior(suited(stack), stack, seed=seed, device=device)
 
     def alone(number: int) -> FieldPosterior:
-        return field_posterior(models[number], stack.space, stack.slices[number], device=device)
+        return field_posterior(
+            models[number], stack.space, stack.slices[number], device=device, removed=rough.coefficients
+        )
 
     models = own_models(suited(stack), stack.means, stack.scales)
     found = deviations(stack.slices, n_own, alone)
@@ -160,7 +162,7 @@ def _joint(model: Model, stack: Stack, n_own: int, rough: Regression, seed: int,
         stack.space, found.removed_from(stack.slices), stack.axes, [level.spacing for level in model.levels]
     )
     return WithDeviations(
-        joint_posterior(suited(rest), rest, seed=seed, device=device),
+        joint_posterior(suited(rest), rest, seed=seed, device=device, removed=rough.coefficients),
         found.with_shared(rough, stack.slices[:n_own]),
     )
 

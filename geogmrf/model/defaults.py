@@ -6,6 +6,9 @@ Stds are in units of the model's scale, which is about that of the data.
 # The prior std of a basin's mean, of the change from the raster's middle to its edge, and of the effect of
 # a standardised covariate.
 MEAN_STD, SLOPE_STD, COEFFICIENT_STD = 300.0, 3.0, 300.0
+# At any one place, a covariate's effect is at most this uncertain, unless its coefficient is clearly not 0.
+# That begins at the first of these numbers of standard errors, and is complete at the second.
+UNKNOWN_EFFECT_STD, CLEAR_EFFECT_ERRORS = 1.0, (3.0, 4.0)
 # A polygon does not tell the mean of an island in it from that of the rest, so each has this prior std.
 AREA_BASIN_STD = 1.0
 # Between cells, a field departs from its bilinear interpolation. Midway between two, the variance of that is

@@ -114,6 +114,7 @@ class WithDeviations:
         self._joint, self._effects = joint, found.effects
         self.mean, self.noise_std, self.seed = joint.mean + found.offsets.ravel(), joint.noise_std, joint.seed
         (mean, root), (means, roots) = joint.coefficients, found.coefficients
+        self.mean -= (joint.ignored_covariates.reshape(self._effects.shape) @ means[..., None]).ravel()
         shared = np.broadcast_to(root, (len(roots), *root.shape))
         self.coefficients = Coefficients(mean + means, np.concatenate([shared, roots], axis=2))
 

@@ -28,13 +28,13 @@ FLAT, FLAT_SCALE = 1e-6, 0.01
 
 
 @memory_advice()
-def joint_posterior(model: Model, stack: Stack, *, seed: int = 0, device: str = "cpu") -> FieldPosterior:
+def joint_posterior(model: Model, stack: Stack, *, device: str = "cpu", **keywords: Any) -> FieldPosterior:
     """Its rows are those of the first slice, then those of the second, and so on."""
     if model.scale < FLAT * (spread := float(np.nanstd(stack.means))):
         model = replace(model, scale=FLAT_SCALE * spread)
     one, roots = with_free_trend(shared_prior(model, stack, device_named(device))), stack.roots(model.scale)
     return coupled_posterior(
-        model, one, roots, stack.scales, stack.slices, stack.order, stack.counts == 0, seed=seed
+        model, one, roots, stack.scales, stack.slices, stack.order, stack.counts == 0, **keywords
     )
 
 
