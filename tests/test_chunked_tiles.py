@@ -141,7 +141,8 @@ def test_covariates_share_one_coefficient_and_add_its_uncertainty():
     assert_same_means(result, expected)
     assert result.attrs["covariates"] == "elevation"
     result, _ = both(raster, covariates=[elevation, unseen], std=True)
-    assert result.posterior_std.where(unseen == 1).min() > 50 > result.posterior_std.where(unseen == 0).max()
+    std = result.posterior_std / raster.std()
+    assert std.where(unseen == 0).max() < 0.9 < std.where(unseen == 1).min() <= std.max() < 1.5
 
 
 def test_known_noise():

@@ -57,10 +57,3 @@ def test_a_row_with_unknown_effects_keeps_its_well_known_ones():
     errors, ignored = limited_effects(design, mean, np.diag([0.01, 300, 300]))
     np.testing.assert_allclose(np.linalg.norm(errors, axis=1), [1, 0.02], rtol=1e-3)
     np.testing.assert_allclose((design - ignored) @ mean, 0.4, rtol=1e-2)
-
-
-def test_chunks_limit_an_unknown_effect_too():
-    truth, known, _ = (xr.DataArray(own[0], {"y": Y[:, 0], "x": X[0]}) for own in scene())
-    covariates = {"known": known, "other": known.copy(data=1.0 * IS_GAP)}
-    result = geogmrf.interpolate(truth.where(~IS_GAP).chunk(x=7), covariates=covariates, std_error=0.2)
-    np.testing.assert_allclose(result.posterior_std.values[IS_GAP], truth.std(), rtol=0.3)

@@ -168,21 +168,16 @@ class SeriesPosterior:
         prior_std = np.full(n_effects, defaults.COEFFICIENT_STD * variance**0.5)
         prior_std[0] = np.sqrt(point_defaults.MEAN_VARIANCE * processes.sill + processes.effects[:, 0].sum())
         shared, root = regression(np.einsum("tri,trj->ij", white, white), prior_std)
-        units, spread = (
-            np.tile(np.eye(n_effects), (n_dates, 1, 1)),
-            variance**0.5 if n_effects > 1 else np.inf,
-        )
-        unexplained = np.concatenate([series.design, units], axis=1) - fitted[..., 1:]
-        effects, is_gap = unexplained @ root, ~series.is_seen
-        effects[:, :n_rows][is_gap], ignored = limited_effects(
-            unexplained[:, :n_rows][is_gap], shared, root, spread
-        )
-        if ignored.any():  # What a row ignores has no changing effect there either.
+        gaps, spread = np.nonzero(~series.is_seen), variance**0.5 if n_effects > 1 else np.inf
+        limited, ignored = limited_effects(series.design[gaps], shared, root, spread)
+        if (is_far := ignored.any(axis=1)).any():  # What a row ignores has no changing effect there either.
             self.series = series = replace(series, design=series.design.copy())
-            series.design[is_gap] -= ignored
+            series.design[gaps] -= ignored
             _, fitted, variances = self._krige(len(blocks))
-            unexplained = np.concatenate([series.design, units], axis=1) - fitted[..., 1:]
-        means = fitted[..., 0] + unexplained @ shared
+        design = np.concatenate([series.design, np.tile(np.eye(n_effects), (n_dates, 1, 1))], axis=1)
+        unexplained = design - fitted[..., 1:]
+        means, effects = fitted[..., 0] + unexplained @ shared, unexplained @ root
+        effects[gaps[0][is_far], gaps[1][is_far]] = limited[is_far]
         self._roughness = _roughness(series, white[..., 0] - white[..., 1:] @ shared)
         variances[:, :n_rows] *= self._roughness**2
         stds = np.sqrt(variances + (effects**2).sum(axis=2))
