@@ -119,7 +119,7 @@ BARE = xr.DataArray(truth().values, dims=("day", "site"))
         (stations(), {"time": "time"}, "time= applies only to a table"),
         (stations(), {"domain": "holes"}, "domain= applies only"),
         (stations(), {"grid": stations().expand_dims(run=2)}, "is no raster"),
-        (stations(), {"covariates": stations()}, "have NaN"),
+        (stations(), {"covariates": stations() * np.nan}, "has no value"),
         (stations(), {"covariates": "height"}, "no coordinate 'height'"),
         (stations(), {"noise_std": np.ones(3)}, "each of the 60 stations"),
         (stations(), {"noise_std": truth()[:, 1:]}, "labels along 'station'"),

@@ -14,8 +14,10 @@ from geogmrf.geometry.network import Network, Points, Space
 from geogmrf.inference.dispatch import posterior_for
 from geogmrf.inference.field_posterior import FieldPosterior, field_posterior
 from geogmrf.inference.parts import joined, selected
+from geogmrf.inference.patchwork import Patchwork
 from geogmrf.inference.slice_posterior import EmptySlice, Rows, Slice, SlicePosterior, SolverSlot
 from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.interface.incomplete_rows import IncompleteRows
 from geogmrf.interface.options import Options, is_empty
 from geogmrf.interface.point_series import PointSeries, times_of_points
 from geogmrf.interface.screening import Record
@@ -56,7 +58,32 @@ class Conditioned(NamedTuple):
 @serial_blas()
 def conditioned_on(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """``slices`` stand for the source's, on the model's scale."""
-    parts = _Parts(source.graph.space, slices, options)
+    if isinstance(source.graph.space, Grid) or is_complete(slices).all():
+        return _conditioned(source, slices, options, SolverSlot())
+    return _with_incomplete_rows(source, slices, options)
+
+
+def _with_incomplete_rows(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
+    """The models are those of the complete rows."""
+    rows, slot = IncompleteRows(slices, source.covariate_names), SolverSlot()
+    is_regressor = is_complete(slices)
+    plain = [with_covariates(one, is_regressor) for one in slices]
+    # Reweighting would not settle if these changed in every round.
+    if IncompleteRows not in (kept := options.kept()):
+        first = _conditioned(source, rows.left_out(), options, slot)
+        fresh = Options(per_slice=options.per_slice, seed=options.seed, device=options.device)
+        each = first.models, _conditioned(source, plain, fresh, slot).models
+        kept[IncompleteRows] = rows.errors(first.field.coefficients), *map(options.with_models, each)
+    errors, with_all, without = kept[IncompleteRows]
+    main = _conditioned(source, rows.blurred(errors, with_all.given_models(len(slices))), with_all, slot)
+    other = _conditioned(source, plain, without, slot)
+    return main._replace(field=Patchwork(main.field, other.field, rows.is_lacking.ravel()))
+
+
+def _conditioned(
+    source: Source, slices: Sequence[Observations], options: Options, slot: SolverSlot
+) -> Conditioned:
+    parts = _Parts(source.graph.space, slices, options, slot)
     axes = stack_axes(source.stack)
     whole: Slice
     if isinstance(parts.space, Points) and (times := times_of_points(axes, options)) is not None:
@@ -75,8 +102,10 @@ def conditioned_on(source: Source, slices: Sequence[Observations], options: Opti
 class _Parts:
     """Makes the posteriors of some slices, alone or together. They share one slot for a solver."""
 
-    def __init__(self, space: Space, slices: Sequence[Observations], options: Options) -> None:
-        self.space, self._slices, self._options, self.slot = space, slices, options, SolverSlot()
+    def __init__(
+        self, space: Space, slices: Sequence[Observations], options: Options, slot: SolverSlot
+    ) -> None:
+        self.space, self._slices, self._options, self.slot = space, slices, options, slot
         self.is_regressor = is_complete(slices)
         self.own = [with_covariates(one, self.is_regressor) for one in slices]
         """Without the covariates that have gaps."""

@@ -14,7 +14,7 @@ from geogmrf.io.graph import Graph
 from geogmrf.io.quantities import refuse_without_average
 from geogmrf.io.rasters.companions import named_covariates
 from geogmrf.io.stacks import Stacked
-from geogmrf.io.tables.columns import refuse_too_many
+from geogmrf.io.tables.columns import refuse_empty_covariates, refuse_too_many
 from geogmrf.model.observations import Observations
 
 if TYPE_CHECKING:
@@ -69,10 +69,7 @@ class NodeSource(Stacked):
             name: self._rows(array, f"The covariate {name!r}")
             for name, array in named_covariates(covariates, 1).items()
         }
-        if incomplete := [name for name, column in columns.items() if np.isnan(column).any()]:
-            raise ValueError(
-                f"The covariates {incomplete} have NaN, and are needed at every node. Fill them."
-            )
+        refuse_empty_covariates(columns)
         self.covariate_names = tuple(columns)
         if noise_std is not None:
             per_node = np.ndim(noise_std) > 0

@@ -14,6 +14,7 @@ from geogmrf.io.graph import Graph
 from geogmrf.io.rasters.crs import grid_mapping_name
 from geogmrf.io.stacks import Stacked
 from geogmrf.io.stations.reading import Stations, station_geometry
+from geogmrf.io.tables.columns import refuse_empty_covariates
 from geogmrf.io.tables.source import FrameSource
 from geogmrf.model.observations import Observations
 
@@ -32,10 +33,7 @@ class StationSource(Stacked):
         self._places = _places(stations, graph)
         self.graph, rows = self._places.graph, self._places.rows
         columns = {name: column[:, rows] for name, column in stations.covariates(covariates).items()}
-        if incomplete := [name for name, column in columns.items() if np.isnan(column).any()]:
-            raise ValueError(
-                f"The covariates {incomplete} have NaN, and are needed at every station and date. Fill them."
-            )
+        refuse_empty_covariates(columns)
         self.covariate_names, noise = tuple(columns), stations.noise(noise_std)
         self.slices = [
             Observations(

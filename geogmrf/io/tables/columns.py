@@ -85,10 +85,16 @@ def _companion(frame: pd.DataFrame, given: Any, label: str) -> Floats:
     return _numbers(cells, label)
 
 
-def table_covariates(frame: pd.DataFrame, covariates: Any, column: Hashable) -> dict[str, Floats]:
+def _column_names(covariates: Any) -> list[Any] | None:
+    """None if the covariates are given as arrays."""
     names = [covariates] if isinstance(covariates, str) else covariates
-    if isinstance(names, list | tuple | pd.Index) and all(np.isscalar(name) for name in names):
-        if column in list(names):
+    are_names = isinstance(names, list | tuple | pd.Index) and all(np.isscalar(name) for name in names)
+    return list(names) if are_names else None
+
+
+def table_covariates(frame: pd.DataFrame, covariates: Any, column: Hashable) -> dict[str, Floats]:
+    if (names := _column_names(covariates)) is not None:
+        if column in names:
             raise ValueError(f"{column!r} is the column to fill, so it cannot be a covariate. Leave it out.")
         return {key: values for name in names for key, values in _covariate_columns(frame, name).items()}
     named = named_covariates(covariates, 1)
@@ -105,13 +111,19 @@ def _covariate_columns(frame: pd.DataFrame, name: Any) -> dict[str, Floats]:
     }
 
 
-def refuse_incomplete(columns: Mapping[str, Floats], rows: NDArray[np.bool_]) -> None:
-    for name, values in columns.items():
-        if missing := np.count_nonzero(np.isnan(values[rows])):
+def refuse_missing_classes(frame: pd.DataFrame, covariates: Any, rows: NDArray[np.bool_]) -> None:
+    for name in _column_names(covariates) or ():
+        if frame[name].dtype == "category" and (missing := np.count_nonzero(frame[name].isna()[rows])):
             raise ValueError(
-                f"The covariate {name!r} is missing in {missing} rows, and is needed in all of them. "
-                "Fill it first, or drop those rows."
+                f"The class of {name!r} is missing in {missing} rows, and is needed in all of them. "
+                "Give them a class of their own, or drop those rows."
             )
+
+
+def refuse_empty_covariates(columns: Mapping[str, Floats]) -> None:
+    for name, values in columns.items():
+        if np.isnan(values).all():
+            raise ValueError(f"The covariate {name!r} has no value. Check it, or leave it out.")
 
 
 def table_noise(frame: pd.DataFrame, noise_std: Any) -> float | Floats | None:

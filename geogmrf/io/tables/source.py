@@ -18,7 +18,8 @@ from geogmrf.io.stacks import Stacked
 from geogmrf.io.tables.attributes import column_units
 from geogmrf.io.tables.columns import (
     column_to_fill,
-    refuse_incomplete,
+    refuse_empty_covariates,
+    refuse_missing_classes,
     refuse_too_many,
     required_geometry,
     table_covariates,
@@ -71,7 +72,8 @@ class FrameSource(Stacked):
             refuse_silent_pooling(frame, nodes, column)
         if np.isnan(values[nodes >= 0]).all():
             raise ValueError(f"No row has both a geometry and a value of {column!r}. Check the join.")
-        refuse_incomplete(columns, nodes >= 0)
+        refuse_empty_covariates(columns)
+        refuse_missing_classes(frame, covariates, nodes >= 0)
         slots = Slots.of(nodes, self._dates, self.stack.size, [values, noise, *columns.values()])
         self.rows = slots.examples
         """For each row of the observations, the position in the table of one that it stands for."""
