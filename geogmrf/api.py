@@ -58,13 +58,13 @@ def interpolate(
     graph
         Which values are neighbours. Rasters and tables get one by themselves.
     grid
-        For points and stations: a template raster, or a cell size, to predict on.
+        For points, stations and polygons: a template raster, or a cell size, to predict on.
     time
         The column of dates in a table with a row for each place and date. False pools all dates into one map.
     model
         From ``fit`` or ``load``. Without it a model is fitted to the data.
     covariates
-        Predictors: arrays, or names in the table or Dataset. On a raster in memory they may have gaps.
+        Predictors: arrays, or names in the table or Dataset. They may have gaps.
     domain
         The cells that belong to the field: a mask, geometries, or "holes" for only enclosed gaps.
         The others stay NaN and are barriers.

@@ -130,3 +130,8 @@ def test_counts_are_helped_too():
         for name in ("income", None)
     )
     assert rms(helped[rows]) < 0.5 * rms(alone[rows])
+
+
+def test_the_variogram_is_that_of_the_complete_rows():
+    table_of = geogmrf.variogram(table(False), "value", covariates="income").table
+    assert table_of["data"].mean() == pytest.approx(table_of["model"].mean(), rel=0.5)

@@ -191,7 +191,7 @@ def test_attributes_repeat_a_result(tmp_path):
     (tmp_path / "model.json").write_text(result.attrs["geogmrf_model"])
     settings = {name: result.attrs[f"geogmrf_{name}"] for name in ("seed", "std_error")}
     again = geogmrf.interpolate(cloudy(), model=geogmrf.load(tmp_path / "model.json"), **settings)
-    xr.testing.assert_identical(again, result)
+    xr.testing.assert_identical(again, result.assign_attrs(geogmrf_model_given=1))
 
 
 def test_slices_that_are_filled_apart_can_share_a_model_and_survive_an_empty_one():

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from geogmrf.api import fit, interpolate
 from geogmrf.geometry.grid import Grid
 from geogmrf.interface.dgmrf import DGMRF
+from geogmrf.interface.incomplete_rows import IncompleteRows
 from geogmrf.interface.options import Options, check_count, is_empty, transformed
 from geogmrf.interface.signatures import with_keywords_of
 from geogmrf.interface.transfer import transferred
@@ -117,8 +118,9 @@ def variogram(
     lower, upper = np.quantile(curves, [(1 - BAND) / 2, (1 + BAND) / 2], axis=0, method="weibull")
     columns = {"distance": distances / counts, "pairs": counts.astype(int), "data": squares / (2 * counts)}
     table = pd.DataFrame(columns | {"model": curves.mean(axis=0), "lower": lower, "upper": upper})
+    is_regressed = not isinstance(samples[0].space, Grid) or is_complete(found.samples[0].slices).any()
     removed = "a linear trend" if model.trend == "linear" else "the mean"
-    if found.samples[0].slices[0].covariates is not None and is_complete(found.samples[0].slices).any():
+    if found.samples[0].slices[0].covariates is not None and is_regressed:
         removed += " and the covariates"
     if len(found.samples) > 1:
         removed += f", in each of {len(samples)} windows"
@@ -146,6 +148,9 @@ def _seen(sample: Sample) -> NDArray[np.int64]:
 
 def _prepared(sample: Sample, model: DGMRF, screen: bool) -> Sample:
     """The observed slices as the fit sees them, with a linear trend among their covariates."""
+    if not isinstance(sample.space, Grid) and not is_complete(sample.slices).all():
+        names = [f"number {number + 1}" for number in range(sample.slices[0].row_covariates.shape[1])]
+        sample = sample._replace(slices=IncompleteRows(sample.slices, names).left_out())
     is_regressor, scale = is_complete(sample.slices), get_transform(model.transform)
     slices = [
         transformed(with_covariates(one, is_regressor), scale) for one in sample.slices if not is_empty(one)

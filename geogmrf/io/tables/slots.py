@@ -65,7 +65,8 @@ class Slots(NamedTuple):
         """As ``spread``, but an empty slot has its place's value on that date, or else its usual one."""
         values = self.spread(column)
         first = values[:, np.searchsorted(self.places, self.places)]
-        return np.where(self.readings >= 0, values, np.where(np.isnan(first), np.nanmean(first, 0), first))
+        usual = np.ma.masked_invalid(first).mean(axis=0).filled(np.nan)
+        return np.where(self.readings >= 0, values, np.where(np.isnan(first), usual, first))
 
 
 def refuse_too_long(n_places: int, n_slices: int) -> None:
