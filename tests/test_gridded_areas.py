@@ -57,6 +57,13 @@ def test_very_skewed_polygons_keep_their_means_with_a_std_that_those_allow():
     assert 1 < (result.posterior_std / result.filled).median() < np.sqrt(shapely.area(shapes).max())
 
 
+def test_cells_that_are_too_coarse_for_the_means_stay_near_the_values():
+    _, shapes, z = patchy()
+    values = np.exp(2 * z)
+    filled = geogmrf.interpolate(table(shapes, values), "v", grid=5, transform="log", std_error=0.12).filled
+    assert values.min() / 30 < filled.min() < np.median(values) < filled.max() < 5 * values.max()
+
+
 def test_gridded_counts_keep_the_rates_that_are_well_known():
     grid, shapes, z = patchy()
     counts = np.random.default_rng(1).poisson(200 * np.exp(2.5 * z)) * (z > -1.2)

@@ -3,7 +3,7 @@
 The model takes means on its scale, and by Jensen's inequality the two differ: under "log" the surface would
 be too high. So each value is lowered by the gap that the last solve showed, a few times. That keeps the
 surface smooth, but no smooth one may have the means, as where a dry polygon lies beside a wet one. What they
-still miss is made up by shifting their own cells, which takes no solve.
+still miss is made up in their own cells, which takes no solve.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ from geogmrf.transforms import Log, Transform
 
 # Further solves would chase steps between polygons, and overshoot beside them.
 MAX_SOLVES = 5
+# A polygon is lowered no further if its last step left this share of a miss, and so much of the scale.
+STALLED_SHARE, LARGE_MISS = 0.7, 0.1
 MAX_ROUNDS, N_BISECTIONS = 500, 16
 # A mean is kept if it is within this share of the values' std, on the model's scale and on the data's.
 TOLERANCE = 3e-3
@@ -41,18 +43,19 @@ def keeping_area_means(
         for one, used, model in zip(given, slices, found.models, strict=True)
     ]
     stds = found.field.std(std_error).reshape(shape)
-    gaps = np.zeros(stds.shape)
+    gaps, before = np.zeros(stds.shape), np.full(stds.shape, np.inf)
     for _ in range(MAX_SOLVES):
         each = zip(areas, found.field.mean.reshape(shape), stds, gaps, strict=True)
         misses = np.array([own.misses(*state) for own, *state in each])
+        # A mean that the neighbours' cells hold up would be lowered without end.
+        misses[misses > np.maximum(STALLED_SHARE * before, LARGE_MISS * found.models[0].scale)] = 0
         if np.abs(misses).max() < TOLERANCE * found.models[0].scale:
             break
-        gaps = gaps + misses
+        gaps, before = gaps + misses, misses
         lowered = [replace(one, values=one.values - own) for one, own in zip(slices, gaps, strict=True)]
         found = conditioned_on(source, lowered, options)
-    each = zip(
-        areas, found.field.mean.reshape(shape), found.field.std(std_error).reshape(shape), gaps, strict=True
-    )
+    stds = found.field.std(std_error).reshape(shape)
+    each = zip(areas, found.field.mean.reshape(shape), stds, gaps, strict=True)
     gain, offset = np.hstack([own.correction(*state) for own, *state in each])
     return found._replace(field=rowwise(found.field, _affine, gain, offset))
 
@@ -87,13 +90,9 @@ class _Areas:
 
     def misses(self, mean: Rows, std: Rows, gaps: Rows) -> Rows:
         """For each row, by how much the mean of its cells is too high, on the model's scale."""
-        reached = (
-            self._weights @ self._transform.moments(*np.take(self._bounded(mean, std), self._cells, 1))[0]
-        )
-        misses, excess = (
-            np.zeros(mean.size),
-            self._forward(reached) - self._forward(self._wanted(mean, std, gaps)),
-        )
+        values = self._transform.moments(*np.take(self._bounded(mean, std), self._cells, 1))[0]
+        excess = self._forward(self._weights @ values) - self._forward(self._wanted(mean, std, gaps))
+        misses = np.zeros(mean.size)
         misses[self._rows] = excess * np.isnan(self._pins)
         return misses
 
