@@ -46,7 +46,7 @@ def inferred(
 ) -> Conditioned:
     """``slices`` stand for the source's, in the data's own units.
 
-    With a ``std_error``, gridded polygons keep their means under a transform. Their own rows then err.
+    With a ``std_error``, gridded polygons keep their means under a transform.
     """
     options, scaled, trusted, readings, suspects = _prepared(source, slices, options)
     if readings is None:
