@@ -75,7 +75,7 @@ class Transform(ABC):
     def _refuse(self, outside: NDArray[np.bool_], needs: str, remedy: str) -> None:
         if outside.any():
             raise ValueError(
-                f"transform={self.name!r} needs {needs}, but {int(outside.sum())} are not. {remedy}"
+                f"transform={self.family!r} needs {needs}, but {int(outside.sum())} are not. {remedy}"
             )
 
 

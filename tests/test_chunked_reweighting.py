@@ -83,6 +83,8 @@ def test_a_tile_with_next_to_no_events_settles():
     counts = rate.copy(data=np.random.default_rng(0).poisson(rate))
     result = geogmrf.interpolate(counts.chunk(64), exposure=1, std_error=0.1).compute()
     assert 0.1 < result.posterior_mean[:, 70:].sum() < 4
+    # The empty tile must not make the fit take the rate for noise.
+    assert np.log(result.posterior_mean / rate)[:, :25].diff("x").std() < 0.25
 
 
 def test_a_zero_that_looks_wrong_is_not_dry():

@@ -12,7 +12,7 @@ from geogmrf.chunked.windows import part_of
 from geogmrf.geometry.grid import Grid
 from geogmrf.inference.field_posterior import FieldPosterior, field_posterior
 from geogmrf.interface.dgmrf import DGMRF
-from geogmrf.interface.readings import readings_of
+from geogmrf.interface.readings import Counts, readings_of
 from geogmrf.io.counts import Rates
 from geogmrf.model.observations import Observations
 from geogmrf.transforms import get_transform
@@ -28,6 +28,8 @@ class Pseudo:
     """If so, the channels hold the exposure in the place of the noise."""
     seed: int
     device: str
+    has_many_events: bool = False
+    """Whether the whole raster has enough for a fit. A tile that has few is then no special case."""
 
     def observations(self, chunk: NDArray[Any]) -> Observations:
         """As ``readings_of`` takes them."""
@@ -48,6 +50,8 @@ class Pseudo:
 
         is_empty = np.isnan(one.values).all()
         if not is_empty and (readings := readings_of(grid, [one], get_transform(self.channels.transform))):
+            if isinstance(readings, Counts):
+                readings.may_be_few = not self.has_many_events
             if purpose == "first fit":
                 (one,) = readings.for_first_fit()
             else:

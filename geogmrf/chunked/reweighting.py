@@ -25,6 +25,7 @@ from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.options import Options
 from geogmrf.interface.readings import readings_of
 from geogmrf.io.counts import Rates, naming_exposure
+from geogmrf.likelihoods.poisson import FEW_EVENTS
 from geogmrf.transforms import get_transform, result_moments
 
 HALO = 32
@@ -42,10 +43,13 @@ class Reweighted:
 
     def _fitted(self) -> Sequence[DGMRF]:
         source, options, pseudo = self._source, self._options, self._pseudo
-        # Bounded values are first fitted as they are, which also reports those that look wrong.
-        first = self._gaussian("first fit", [None] * source.n_slices) if pseudo.are_counts else source
-        models = gaussian_plan(first, options).models
-        if not pseudo.are_counts:
+        if pseudo.are_counts:
+            n_events = sum(np.nansum(source.channels.cells(one).values) for one in sampled_chunks(source))
+            self._pseudo = replace(pseudo, has_many_events=n_events >= FEW_EVENTS)
+            models = gaussian_plan(self._gaussian("first fit", [None] * source.n_slices), options).models
+        else:
+            # Bounded values are first fitted as they are, which also reports those that look wrong.
+            models = gaussian_plan(source, options).models
             sample = [pseudo.observations(chunk) for chunk in sampled_chunks(source)]
             if (readings := readings_of(source.grid, sample, options.scale)) is None:
                 return models

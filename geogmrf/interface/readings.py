@@ -85,6 +85,9 @@ class Readings(ABC):
 
 
 class Counts(Readings):
+    may_be_few = True
+    """False for a part of data that have enough events for a fit."""
+
     def __init__(self, space: Space, slices: Sequence[Rates], per_slice: bool) -> None:
         super().__init__(slices, [~np.isnan(one.values) for one in slices])
         exposure, numbers = (
@@ -117,7 +120,7 @@ class Counts(Readings):
         values, noise = pseudo.mean.copy(), pseudo.std.copy()
         for rows in self._fitted_together:
             own = Poisson(self._poisson.counts[rows], self._poisson.exposure[rows])
-            if own.counts.sum() < FEW_EVENTS:
+            if self.may_be_few and own.counts.sum() < FEW_EVENTS:
                 values[rows], noise[rows] = own.unpatterned(np.random.default_rng(0)), 0
         return self.standing_in(values, noise)
 
