@@ -45,7 +45,7 @@ class Reweighted:
         source, options, pseudo = self._source, self._options, self._pseudo
         if pseudo.are_counts:
             n_events = sum(np.nansum(source.channels.cells(one).values) for one in sampled_chunks(source))
-            self._pseudo = replace(pseudo, has_many_events=n_events >= FEW_EVENTS)
+            self._pseudo = replace(pseudo, has_many_events=bool(n_events >= FEW_EVENTS))
             models = gaussian_plan(self._gaussian("first fit", [None] * source.n_slices), options).models
         else:
             # Bounded values are first fitted as they are, which also reports those that look wrong.
