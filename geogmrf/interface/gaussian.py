@@ -17,7 +17,7 @@ from geogmrf.inference.parts import joined, selected
 from geogmrf.inference.patchwork import Patchwork
 from geogmrf.inference.slice_posterior import EmptySlice, Rows, Slice, SlicePosterior, SolverSlot
 from geogmrf.interface.dgmrf import DGMRF
-from geogmrf.interface.incomplete_rows import IncompleteRows
+from geogmrf.interface.incomplete_rows import IncompleteRows, with_noise_of
 from geogmrf.interface.options import Options, is_empty
 from geogmrf.interface.point_series import PointSeries, times_of_points
 from geogmrf.interface.screening import Record
@@ -72,11 +72,11 @@ def _with_incomplete_rows(source: Source, slices: Sequence[Observations], option
     if IncompleteRows not in (kept := options.kept()):
         first = _conditioned(source, rows.left_out(), options, slot)
         fresh = Options(per_slice=options.per_slice, seed=options.seed, device=options.device)
-        each = first.models, _conditioned(source, plain, fresh, slot).models
+        each = first.models, _conditioned(source, with_noise_of(plain, first.models), fresh, slot).models
         kept[IncompleteRows] = rows.errors(first.field.coefficients), *map(options.with_models, each)
     errors, with_all, without = kept[IncompleteRows]
     main = _conditioned(source, rows.blurred(errors, with_all.given_models(len(slices))), with_all, slot)
-    other = _conditioned(source, plain, without, slot)
+    other = _conditioned(source, with_noise_of(plain, main.models), without, slot)
     return main._replace(field=Patchwork(main.field, other.field, rows.is_lacking.ravel()))
 
 

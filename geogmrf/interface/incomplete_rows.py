@@ -61,3 +61,13 @@ class IncompleteRows:
             noise = np.hypot(np.nan_to_num(one.row_noise, nan=0 if one.are_areas else model.noise_std), error)
             slices.append(replace(one, noise_std=np.where(is_lacking, noise, one.row_noise)))
         return slices
+
+
+def with_noise_of(slices: Sequence[Observations], models: Sequence[Model]) -> list[Observations]:
+    """At points, with the noise that the complete rows showed. A missing covariate's effect is no noise."""
+    return [
+        replace(one, noise_std=np.nan_to_num(one.row_noise, nan=model.noise_std))
+        if model.is_continuous
+        else one
+        for one, model in zip(slices, models, strict=True)
+    ]

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -35,6 +36,7 @@ from geogmrf.io.rasters.result import stacked_layers
 from geogmrf.io.rasters.source import RasterSource
 from geogmrf.io.stacks import positions_of
 from geogmrf.progress import track
+from geogmrf.stacks.helpers import is_complete
 from geogmrf.transforms import Transform, get_transform, result_moments
 
 STD_ERROR = 0.04
@@ -327,7 +329,8 @@ class Posterior:
             grid_shape=None if grid is None else grid.shape,
         )
         attributes |= {**self.notes, **data_notes(self.source), **suspect_notes(self.source, self.suspects)}
-        if helpers := [name for name in self.source.covariate_names if name not in self.regressors]:
+        names = self.source.covariate_names
+        if names and (helpers := list(compress(names, ~is_complete(self.source.slices)))):
             attributes["geogmrf_covariates_with_gaps"] = ", ".join(helpers)
         if self.n_together > 1:
             attributes["geogmrf_slices_together"] = self.n_together

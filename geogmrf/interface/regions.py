@@ -78,6 +78,6 @@ def _by_exposure(areas: sparse.csr_array, densities: Rows) -> sparse.csr_array:
     if np.isnan(weights.data).any():
         raise ValueError(
             "Some places in these regions have no exposure to weight their rate with. Give the gaps one too, "
-            "or 0 to leave them out."
+            "or 0 to leave them out. In a long table, a place needs a row for each date."
         )
     return weights

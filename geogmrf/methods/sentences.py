@@ -134,13 +134,15 @@ def roughness(facts: Facts) -> str:
 def mean(facts: Facts) -> str:
     trends = {"constant": "a constant", "linear": "a linear trend"}
     trend = " or ".join(trends[name] for name in sorted({model.trend for model in facts.models}))
+    if _n_together(facts) > 1:
+        trend += " over the map, which differed between slices,"
     if not (names := facts.attributes.get("covariates")):
-        return f"Its mean was {trend}."
+        return f"Its mean was {trend.rstrip(',')}."
     names = str(names).split(", ")
     effects, stds = (facts.numbers(f"covariate_coefficient{end}") for end in ("s", "_stds"))
     said = f"Its mean was {trend} plus a linear regression on {_listed(names)}."
     if len(effects) != len(names):
-        return said
+        return said + " The coefficients could differ between slices." * (facts.n_slices > 1)
     each = [
         f"{effect:.3g} ± {std:.2g} for {name}" for name, effect, std in zip(names, effects, stds, strict=True)
     ]
@@ -150,6 +152,11 @@ def mean(facts: Facts) -> str:
 
 def cokriging(facts: Facts) -> str:
     names = str(facts.attributes.get("geogmrf_covariates_with_gaps", ""))
+    if names and "geogmrf_grid_shape" not in facts.attributes:
+        return (
+            f"Some covariates had gaps ({names}). Rows that lacked one were answered by a second model of the "
+            "same kind without them, whose parameters are not given here."
+        )
     return f"Covariates with gaps ({names}) were offered for cokriging." * bool(names)
 
 
@@ -193,7 +200,7 @@ def slices(facts: Facts) -> str:
         return (
             f"All {count:,} slices shared one spatial model. Slices along one ordered dimension, such as "
             "time, were coupled by splitting the field into parts that last and parts whose correlation "
-            "decays exponentially, with shares estimated from the data."
+            "decays exponentially, with shares estimated from the data, and solved by a Kalman smoother."
         )
     if count > 1:
         return (
