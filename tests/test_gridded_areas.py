@@ -107,3 +107,13 @@ def test_the_command_line_takes_a_column_named_after_a_covariate(tmp_path):
     attributes = xr.load_dataset(tmp_path / "out.nc").attrs
     assert attributes["covariate_coefficients"] == pytest.approx(2, abs=0.01)
     assert 0 < attributes["covariate_coefficient_stds"] < 0.01
+
+
+def test_a_date_without_values_is_not_inflated_under_log():
+    shapes, logs = districts(25, 28, 24), np.random.default_rng(0).standard_normal(25)
+    dates = [table(shapes, np.exp(logs + shift)).assign(t=t) for t, shift in enumerate((0, np.nan, 0.2))]
+    result = geogmrf.interpolate(
+        pd.concat(dates, ignore_index=True), "v", time="t", grid=rough(24, 28), std_error=0.2, transform="log"
+    )
+    first, empty, last = result.filled.mean(["x", "y"]).values
+    assert first < empty < 1.5 * last

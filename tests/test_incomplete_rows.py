@@ -68,6 +68,10 @@ def assert_helped_where_known(data, **keywords):
     gap, is_known = np.isnan(data.value.values), ~np.isnan(data.income.values)
     error, best, worst = ((each.filled - data.truth).values for each in (result, complete, alone))
     assert rms(error[gap & is_known]) < 1.25 * rms(best[gap & is_known]) < 0.6 * rms(worst[gap & is_known])
+    if (model := geogmrf.posterior_of(result).model).is_continuous:
+        alone = geogmrf.interpolate(data, "value", noise_std=model.noise_std, **keywords)
+        # The missing covariate's effect must not be smoothed out of a measured row.
+        assert rms((result.posterior_mean - data.truth).values[~gap & ~is_known]) < 0.2
     for name in ("filled", "predictive_std"):
         np.testing.assert_allclose(result[name].values[~is_known], alone[name].values[~is_known], atol=1e-6)
     assert 0.89 < np.mean(abs(error[gap]) < 1.96 * result.predictive_std.values[gap]) < 0.99
@@ -135,3 +139,23 @@ def test_counts_are_helped_too():
 def test_the_variogram_is_that_of_the_complete_rows():
     table_of = geogmrf.variogram(table(False), "value", covariates="income").table
     assert table_of["data"].mean() == pytest.approx(table_of["model"].mean(), rel=0.5)
+
+
+def test_dry_rows_that_lack_a_covariate_get_the_answer_without_it():
+    frame = table(False, side=16)
+    frame["rain"] = (frame.value - frame.truth.median()).clip(0) ** 2
+    helped, alone = (
+        geogmrf.interpolate(frame, "rain", covariates=name, transform="sqrt")[frame.income.isna()]
+        for name in ("income", None)
+    )
+    np.testing.assert_allclose(helped.posterior_mean, alone.posterior_mean)
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_date_with_too_few_rows_for_its_own_fit_is_filled(is_given):
+    data = stations(False).isel(time=slice(4)).copy(deep=True)
+    model = geogmrf.fit(data, "value", covariates="full") if is_given else None
+    seen = np.flatnonzero(data.value[1].notnull() & data.income[1].notnull())
+    data["value" if is_given else "income"][1, np.setdiff1d(np.arange(40), seen[:2])] = np.nan
+    result = geogmrf.interpolate(data, "value", covariates="income", per_slice=True, model=model)
+    assert 0.2 < rms((result.filled - data.truth)[1].values) < 2

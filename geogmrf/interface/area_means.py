@@ -80,6 +80,10 @@ class _Areas:
         has_mean = is_used[footprints.rows] & ((transform.censored_sides(values) == 0) | ~np.isnan(pins))
         own = np.flatnonzero(has_mean & footprints.is_area & (weights.sum(axis=1) > 0))
         covered = np.unique(weights[own].indices)
+        usual = weights[own if own.size else np.flatnonzero(footprints.is_area & (weights.sum(axis=1) > 0))]
+        shares = usual.data / np.repeat(usual.sum(axis=1), np.diff(usual.indptr))
+        self._within = -shares @ np.log(shares.clip(1e-300, 1)) / usual.shape[0] if shares.size else np.inf
+        """The variance that a usual polygon allows its cells, also on a date without values."""
         weights = weights[own][:, covered]
         self._weights = sparse.csr_array(weights / weights.sum(axis=1)[:, None])
         self._rows, self._cells, self._pins = footprints.rows[own], cells[covered], pins[own]
@@ -110,12 +114,11 @@ class _Areas:
     def _bounded(self, mean: Rows, std: Rows) -> tuple[Rows, Rows]:
         """With what follows for the cells from the limits of the data."""
         mean, std, cells = mean.copy(), std.copy(), self._cells
-        if isinstance(self._transform, Log) and cells.size:
+        if isinstance(self._transform, Log):
             # A cell with the weight w holds at most 1 / w times its polygon's mean, which bounds its
             # variance. In a gap, that mean is as uncertain as the values vary.
-            entries, most = self._weights.tocoo(), np.full(std.size, self._scale**2)
+            entries, most = self._weights.tocoo(), np.full(std.size, self._scale**2 + self._within)
             within = -np.log(entries.data.clip(1e-300, 1))
-            most += np.average(within, weights=entries.data)
             most[cells] = np.inf
             np.minimum.at(most, cells[entries.col], within + std[self._rows[entries.row]] ** 2)
             std = np.minimum(std, np.sqrt(most))

@@ -1,9 +1,14 @@
 """From data and options to a posterior."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from geogmrf.geometry.grid import Grid
 from geogmrf.inference.nugget import with_nugget, with_suspect_areas
+from geogmrf.inference.patchwork import Patchwork
 from geogmrf.interface.area_means import keeping_area_means
 from geogmrf.interface.dgmrf import DGMRF
 from geogmrf.interface.gaussian import Conditioned, conditioned_on
@@ -17,6 +22,7 @@ from geogmrf.io.devices import holds_cupy
 from geogmrf.io.memory import refuse_too_many_draws
 from geogmrf.likelihoods.reweighting import Gaussians
 from geogmrf.model.observations import Observations
+from geogmrf.stacks.helpers import is_complete, with_covariates
 
 
 def conditioned(
@@ -57,7 +63,14 @@ def inferred(
     if std_error is not None:
         found = keeping_area_means(source, gaussian, options, found, std_error)
     field = found.field if readings is None else readings.answers(found.field)
-    return found._replace(field=with_suspect_areas(field, scaled, trusted), suspects=suspects)
+    field = with_suspect_areas(field, scaled, trusted)
+    if readings and not isinstance(source.graph.space, Grid) and not (kept := is_complete(slices)).all():
+        # Pseudo-observations mislead a fit, so rows that lack a covariate get the whole fit without it.
+        plain = replace(options, model=None, transform=options.scale.name)
+        other = inferred(source, [with_covariates(one, kept) for one in slices], plain).field
+        is_lacking = np.concatenate([np.isnan(one.row_covariates).any(axis=1) for one in slices])
+        field = Patchwork(field, other, is_lacking)
+    return found._replace(field=field, suspects=suspects)
 
 
 def models_for(source: Source, options: Options) -> Sequence[DGMRF]:

@@ -65,13 +65,15 @@ def conditioned_on(source: Source, slices: Sequence[Observations], options: Opti
 
 def _with_incomplete_rows(source: Source, slices: Sequence[Observations], options: Options) -> Conditioned:
     """The models are those of the complete rows."""
-    rows, slot = IncompleteRows(slices, source.covariate_names), SolverSlot()
+    rows, slot = IncompleteRows(slices, source.covariate_names, options.per_slice), SolverSlot()
     is_regressor = is_complete(slices)
     plain = [with_covariates(one, is_regressor) for one in slices]
     # Reweighting would not settle if these changed in every round.
     if IncompleteRows not in (kept := options.kept()):
         first = _conditioned(source, rows.left_out(), options, slot)
-        fresh = Options(per_slice=options.per_slice, seed=options.seed, device=options.device)
+        fresh = Options(
+            per_slice=options.per_slice and not options.model, seed=options.seed, device=options.device
+        )
         each = first.models, _conditioned(source, with_noise_of(plain, first.models), fresh, slot).models
         kept[IncompleteRows] = rows.errors(first.field.coefficients), *map(options.with_models, each)
     errors, with_all, without = kept[IncompleteRows]

@@ -11,6 +11,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from geogmrf.fitting.dispatch import MIN_OBSERVATIONS
 from geogmrf.inference.field_posterior import Coefficients
 from geogmrf.model.observations import Floats, Observations
 from geogmrf.model.parameters import Model
@@ -23,10 +24,12 @@ ROWS_PER_COEFFICIENT = 10
 class IncompleteRows:
     """Arrays have the shape (slices, rows), and then any covariates."""
 
-    def __init__(self, slices: Sequence[Observations], names: Sequence[str]) -> None:
+    def __init__(self, slices: Sequence[Observations], names: Sequence[str], per_slice: bool = False) -> None:
         self._covariates = table = np.ma.masked_invalid([one.row_covariates for one in slices])
         self.is_lacking: NDArray[np.bool_] = np.isnan(table.data).any(axis=2)
         self._is_seen = ~np.isnan([one.values for one in slices])
+        if per_slice:  # A slice with too few complete rows for a fit does without the covariates.
+            self.is_lacking[np.sum(self._is_seen & ~self.is_lacking, axis=1) < MIN_OBSERVATIONS] = True
         count, least = np.sum(self._is_seen & ~self.is_lacking), ROWS_PER_COEFFICIENT * (len(names) + 1)
         if count < least:
             raise ValueError(

@@ -154,8 +154,8 @@ def cokriging(facts: Facts) -> str:
     names = str(facts.attributes.get("geogmrf_covariates_with_gaps", ""))
     if names and "geogmrf_grid_shape" not in facts.attributes:
         return (
-            f"Some covariates had gaps ({names}). Rows that lacked one were answered by a second model of the "
-            "same kind without them, whose parameters are not given here."
+            f"Some covariates had gaps ({names}). Rows that lacked one were answered by a second model of "
+            "the same kind without them, whose parameters are not given here."
         )
     return f"Covariates with gaps ({names}) were offered for cokriging." * bool(names)
 
