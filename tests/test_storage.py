@@ -179,3 +179,10 @@ def test_every_anisotropy_that_a_fit_may_reach_comes_back(tmp_path):
         model = raster_model(anisotropy=corner)
         model.save(tmp_path / "model.json", overwrite=True)
         assert geogmrf.load(tmp_path / "model.json") == model
+
+
+def test_a_version_2_model_opens():
+    # Of simulated fractions at points. It may not be written again either.
+    model = geogmrf.load(VERSION_1.with_name("model-v2.json"))
+    assert (model.transform, model.units, model.value_units) == ("logit(0.083)", "m", "1")
+    np.testing.assert_allclose(model.variogram([500, 5000], azimuth=30), [0.09091, 1.7659], 1e-4)
