@@ -1,6 +1,7 @@
 """The Gaussian observations that stand in for one tile's counts or bounded values. It needs no Dask."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -57,5 +58,5 @@ class Pseudo:
             else:
                 (one,) = readings.standing_in(*(pseudo := readings.settled([model], solve)))
             if purpose == "fit":
-                (one,) = readings.for_fit([model], pseudo, solve([one]), self.seed)
+                (one,) = readings.for_fit([model], pseudo, partial(solve, [one]), self.seed)
         return np.reshape([one.values, one.row_noise], (2, *inside.shape))

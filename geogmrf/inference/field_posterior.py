@@ -14,6 +14,7 @@ from geogmrf.geometry.network import Space, as_network
 from geogmrf.inference.area_solver import AreaSolver
 from geogmrf.inference.extrapolation import limited_effects
 from geogmrf.inference.readout import Readout
+from geogmrf.inference.sampling import Sampling
 from geogmrf.inference.solver import BATCH, DRAW_TOLERANCE, Solver
 from geogmrf.inference.variance import Variance
 from geogmrf.kernels.device import CPU, Device, device_named, device_of
@@ -95,7 +96,7 @@ def field_posterior(
     return FieldPosterior(model, prior, observations, **keywords)
 
 
-class FieldPosterior:
+class FieldPosterior(Sampling):
     """It solves for the mean when it is made, owns its solver, and may be shared between threads.
 
     Answers are NaN outside the domain, and in a basin with no observation. A tile passes its far data as
@@ -278,11 +279,6 @@ class FieldPosterior:
         solved = solver.map(lambda batch: solver.in_parts(solve, batch), batches)
         for _ in track(solved, "Drawing from the posterior", len(batches)):
             pass
-        return draws
-
-    def draws(self, n: int, seed: int = 0) -> Floats:
-        draws = self.anomalies(n, seed)
-        draws += self.mean
         return draws
 
     @memory_advice()

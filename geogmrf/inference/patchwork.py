@@ -21,6 +21,7 @@ class Patchwork:
 
     def __init__(self, main: Slice, other: Slice, is_other: NDArray[np.bool_]) -> None:
         self._main, self._other, self._is_other = main, other, is_other
+        self._std: tuple[float, Rows] = np.inf, np.zeros(0)
 
     @cached_property
     def mean(self) -> Rows:
@@ -35,7 +36,9 @@ class Patchwork:
         return self._main.coefficients
 
     def std(self, error: float) -> Rows:
-        return np.where(self._is_other, self._other.std(error), self._main.std(error))
+        if self._std[0] > error:
+            self._std = error, np.where(self._is_other, self._other.std(error), self._main.std(error))
+        return self._std[1]
 
     @cached_property
     def _gains(self) -> tuple[Rows, Rows]:

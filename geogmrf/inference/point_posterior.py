@@ -14,6 +14,7 @@ from geogmrf.geometry.blocks import Block, Blocks
 from geogmrf.geometry.network import Points
 from geogmrf.inference.extrapolation import limited_effects
 from geogmrf.inference.field_posterior import Coefficients
+from geogmrf.inference.sampling import Sampling
 from geogmrf.kernels.memory import memory_advice
 from geogmrf.kernels.threads import serial_blas, thread_imap
 from geogmrf.model import matern, point_defaults
@@ -60,7 +61,7 @@ def _blocks(layer: PointLayer, stretched: Floats, noise: Floats) -> Blocks:
     return blocks if growth < 2 else Blocks(stretched, point_defaults.DENSE_POSTERIOR, near, growth)
 
 
-class PointPosterior:
+class PointPosterior(Sampling):
     """It answers as a FieldPosterior does, and may be shared between threads.
 
     With kriging weights W, the error at the nodes is S (f - W f - W e) - W k + u'(c - ĉ), for the field f,
@@ -200,11 +201,6 @@ class PointPosterior:
             white, noise, shifts = np.split(random.standard_normal((len(part), ends[-1])).T.copy(), ends[:-1])
             noises = noise * np.sqrt(self._noise[:, None] - known), noise * np.sqrt(known)
             part[:] = self.model.scale * self._errors(self._prior.coloured(white), *noises, shifts).T
-        return draws
-
-    def draws(self, n: int, seed: int = 0) -> Floats:
-        draws = self.anomalies(n, seed)
-        draws += self.mean
         return draws
 
     @memory_advice()

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from geogmrf.geometry.blocks import Block, Blocks
 from geogmrf.inference.extrapolation import limited_effects
 from geogmrf.inference.field_posterior import Coefficients
+from geogmrf.inference.sampling import Sampling
 from geogmrf.kernels.memory import memory_advice
 from geogmrf.kernels.threads import serial_blas, thread_imap
 from geogmrf.model import defaults, matern, point_defaults
@@ -135,7 +136,7 @@ def _roughness(series: Series, innovations: Floats) -> Floats:
     return np.sqrt(np.clip(squares / counts, *point_defaults.ROUGHNESS_LIMITS))[series.nodes]
 
 
-class SeriesPosterior:
+class SeriesPosterior(Sampling):
     """It answers as a FieldPosterior does, for the rows of the first slice, then the second, and so on.
 
     With kriging weights W, the error is S (f - W f - W e) + u'(c - ĉ), for the field f, the noise e and
@@ -270,11 +271,6 @@ class SeriesPosterior:
                 field += loads * self._at_rows(prior.coloured, coloured_in_time(own, decays))
                 field += design @ coloured_in_time(effects, decays)
             part[:] = self._errors(field, noise * np.sqrt(self.noise)[..., None], shifts[0]).T
-        return draws
-
-    def draws(self, n: int, seed: int = 0) -> Floats:
-        draws = self.anomalies(n, seed)
-        draws += self.mean
         return draws
 
     @memory_advice()

@@ -109,7 +109,8 @@ def _fitted(source: Source, readings: Readings, options: Options) -> Sequence[DG
     rough = conditioned_on(source, readings.for_first_fit(), options).models
     models = [readings.first_model(model) for model in rough]
     pseudo, found = _reweighted(source, readings, options, models)
-    return conditioned_on(source, readings.for_fit(models, pseudo, found.field, options.seed), options).models
+    slices = readings.for_fit(models, pseudo, lambda: found.field, options.seed)
+    return conditioned_on(source, slices, options).models
 
 
 def _reweighted(

@@ -163,13 +163,9 @@ class _Parts:
         return Stack(space, slices, axes, stack_spacings(space, self._options))
 
 
-def _scaled(model: _Model, factor: float) -> _Model:
-    return replace(model, scale=model.scale * factor, noise_std=model.noise_std * factor)
-
-
 def scaled_to_own(model: _Model, scales: Rows, n_own: int) -> _Model:
     """The model is of the average of the first ``n_own`` slices, while ``scales`` count helpers too."""
-    return _scaled(model, float(np.mean(scales[:n_own] ** 2)) ** -0.5) if n_own < scales.size else model
+    return model.scaled(float(np.mean(scales[:n_own] ** 2)) ** -0.5) if n_own < scales.size else model
 
 
 def _joint(model: Model, stack: Stack, n_own: int, rough: Regression, seed: int, device: str) -> Any:
@@ -201,7 +197,7 @@ def _joint(model: Model, stack: Stack, n_own: int, rough: Regression, seed: int,
 def own_models(model: Model, means: Rows, scales: Rows) -> list[Model]:
     """A stack's model with the mean and the variance of each slice, to solve that slice by itself."""
     return [
-        replace(_scaled(model, scale), offset=float(mean))
+        replace(model.scaled(scale), offset=float(mean))
         for mean, scale in zip(means, scales.tolist(), strict=True)
     ]
 

@@ -46,9 +46,9 @@ class Readings(ABC):
 
     @abstractmethod
     def for_fit(
-        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Field, seed: int
+        self, models: Sequence[DGMRF], pseudo: Gaussians, solved: Callable[[], Field], seed: int
     ) -> Sequence[Observations]:
-        """What to fit the next model to, given the posterior under the last."""
+        """What to fit the next model to, given a way to the posterior under the last."""
 
     def settled(self, models: Sequence[DGMRF], solve: Callable[[list[Observations]], Field]) -> Gaussians:
         """The pseudo-observations, given a way to condition on Gaussian slices."""
@@ -111,7 +111,7 @@ class Counts(Readings):
         return self._for_fit(self._poisson.start())
 
     def for_fit(
-        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Field, seed: int
+        self, models: Sequence[DGMRF], pseudo: Gaussians, solved: Callable[[], Field], seed: int
     ) -> Sequence[Observations]:
         return self._for_fit(pseudo)
 
@@ -147,19 +147,14 @@ class Bounded(Readings):
 
     def first_model(self, fitted: DGMRF) -> DGMRF:
         """Readings vary only where they are free of the bound, and are not smooth where they are at it."""
-        factor, levels = (
-            self._free_share**-0.5,
-            [replace(one, roughness_exponent=0.0) for one in fitted.levels],
-        )
-        return replace(
-            fitted, scale=fitted.scale * factor, noise_std=fitted.noise_std * factor, levels=tuple(levels)
-        )
+        levels = tuple(replace(one, roughness_exponent=0.0) for one in fitted.levels)
+        return replace(fitted.scaled(self._free_share**-0.5), levels=levels)
 
     def for_fit(
-        self, models: Sequence[DGMRF], pseudo: Gaussians, field: Field, seed: int
+        self, models: Sequence[DGMRF], pseudo: Gaussians, solved: Callable[[], Field], seed: int
     ) -> Sequence[Observations]:
         """One step of stochastic EM. A fit sees rows in small sets, where pseudo-observations mislead."""
-        draw = field.draws(1, seed)[0, self.rows]
+        draw = solved().draws(1, seed)[0, self.rows]
         return self.standing_in(self.likelihood(models).imputed(draw, np.random.default_rng(seed)))
 
     def answers(self, field: Slice) -> Slice:

@@ -39,13 +39,7 @@ def _in_value_units(model: DGMRF, units: str) -> DGMRF:
         factor, offset = 1.0, math.log(factor)
     elif model.transform == "sqrt":
         factor = math.sqrt(factor)
-    return replace(
-        model,
-        scale=factor * model.scale,
-        noise_std=factor * model.noise_std,
-        offset=factor * model.offset + offset,
-        value_units=units,
-    )
+    return replace(model.scaled(factor), offset=factor * model.offset + offset, value_units=units)
 
 
 def _length_factor(model: DGMRF, units: str, is_same_size: bool = False) -> float:

@@ -1,8 +1,8 @@
 """The parameters of a multi-level Deep GMRF."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self, TypeVar
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,10 @@ class Model:
     """The training objective per observation at each step. Higher is better."""
     value_units: str = ""
     """Those of the data before any transform, if they stated any."""
+
+    def scaled(self, factor: float) -> Self:
+        """With the field's and the noise's stds times ``factor``, about the same offset."""
+        return replace(self, scale=self.scale * factor, noise_std=self.noise_std * factor)
 
     @property
     def is_directional(self) -> bool:
